@@ -1,0 +1,1 @@
+"""Lasting ids and pixel masks for every object in a video."""

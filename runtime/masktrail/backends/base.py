@@ -1,0 +1,36 @@
+"""The contract that every back end keeps."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Literal, Protocol
+
+from masktrail.arrays import Array, Ints
+
+Precision = Literal["fp32", "int8"]
+
+
+class Runner(Protocol):
+    """One loaded graph. It holds no stream state, and threads may share it."""
+
+    def run(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
+        """Inputs are left untouched; the caller owns the outputs."""
+
+
+class Bank(Protocol):
+    """Preallocated float32 storage of shape (objects, slots, *entry)."""
+
+    def read(self, rows: Ints) -> Array:
+        """All slots of these objects, (len(rows), slots, *entry), to be given to a runner."""
+
+    def write(self, rows: Ints, slots: Ints, entries: Array) -> None:
+        """Put entries[i] in slot slots[i] of object rows[i]."""
+
+
+class Backend(Protocol):
+    name: str
+    precision: Precision  # of the models that offer it; the others run in fp32
+
+    def load(self, model: Path, threads: int = 1) -> Runner:
+        """Load a complete ONNX file."""
+
+    def allocate(self, objects: int, slots: int, entry: tuple[int, ...]) -> Bank: ...

@@ -1,0 +1,47 @@
+"""What a detector saw in one frame."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from masktrail.arrays import Bools, Floats, Ints
+from masktrail.errors import InputError
+
+
+@dataclass(frozen=True)
+class Detections:
+    boxes: Floats  # (N, 4)
+    scores: Floats  # (N,), on a scale common to all detectors: about 0.5 is as likely as not
+    classes: Ints  # (N,), indices into the detector's labels
+
+    def __len__(self) -> int:
+        return len(self.scores)
+
+    def __getitem__(self, which: Ints | Bools) -> "Detections":
+        return Detections(self.boxes[which], self.scores[which], self.classes[which])
+
+    @classmethod
+    def from_rows(cls, rows: ArrayLike) -> "Detections":
+        """Check and copy rows of x1, y1, x2, y2, score, class."""
+        expected = "detections must be rows of x1, y1, x2, y2, score, class"
+        try:
+            table = np.array(rows, dtype=np.float32)
+        except (TypeError, ValueError) as error:
+            raise InputError(f"{expected}: {error}") from None
+        if table.shape == (0,):
+            table = table.reshape(0, 6)
+        if table.ndim != 2 or table.shape[1] != 6:
+            raise InputError(f"{expected}, got shape {table.shape}")
+        boxes, scores, classes = table[:, :4], table[:, 4], table[:, 5]
+        for wrong, fault in (
+            (~np.isfinite(table).all(axis=1), "holds NaN or infinity"),
+            ((boxes[:, 2:] < boxes[:, :2]).any(axis=1), "has a negative width or height"),
+            ((scores < 0) | (scores > 1), "has a score outside 0 to 1"),
+            ((classes < 0) | (classes != classes.round()), "has a class that is no index"),
+        ):
+            if wrong.any():
+                row = int(wrong.argmax())
+                raise InputError(f"{expected}: row {row} {fault}: {table[row].tolist()}")
+        has_area = (boxes[:, 2:] > boxes[:, :2]).all(axis=1)
+        return cls(boxes, scores, classes.astype(np.int64))[has_area]

@@ -1,0 +1,1 @@
+"""What finds objects on keyframes."""

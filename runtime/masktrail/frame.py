@@ -1,0 +1,14 @@
+"""One moment of a stream."""
+
+from dataclasses import dataclass
+
+from masktrail.arrays import Image
+from masktrail.detections import Detections
+
+
+@dataclass(frozen=True)
+class Frame:
+    index: int  # from 0
+    time: float  # seconds; never runs backwards
+    image: Image | None  # None when only detections are given
+    detections: Detections | None = None  # None when nobody looked

@@ -1,0 +1,1 @@
+"""Masks: crops, propagation, memory and selection."""

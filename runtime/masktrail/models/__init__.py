@@ -1,0 +1,1 @@
+"""Model folders: graphs without weights, weights, and the cache that joins them."""

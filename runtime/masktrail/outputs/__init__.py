@@ -1,0 +1,1 @@
+"""Files that results are saved to."""

@@ -1,0 +1,63 @@
+"""What the tracker reports for one frame."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from masktrail.arrays import Bools, Floats, Image, Ints
+from masktrail.errors import InputError
+from masktrail.patch import Patch
+
+Origin = Literal["propagated", "detected"]
+
+
+@dataclass(frozen=True)
+class Event:
+    type: Literal["start", "lost", "found", "end"]
+    id: int
+
+
+@dataclass(frozen=True)
+class Result:
+    """The objects visible in one frame, by rising id, and what happened to any id there."""
+
+    frame: int  # from 0
+    time: float  # seconds
+    ids: Ints  # (N,), from 1
+    boxes: Floats  # (N, 4) x1, y1, x2, y2, around the whole object, hidden parts too
+    labels: list[str]
+    scores: Floats  # (N,), of each object's latest detection
+    origins: list[Origin]
+    qualities: Floats  # (N,), each mask's estimated IoU with the truth; 0 without a mask
+    events: list[Event]
+    keyframe: bool
+    image: Image | None = field(repr=False)  # the frame as it was given, not a copy
+    patches: list[Patch] | None = field(repr=False)  # they never overlap; None without an image
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    @cached_property
+    def masks(self) -> Bools:
+        """(N, height, width), made when first asked for."""
+        size, patches = self._size_and_patches()
+        masks = np.zeros((len(patches), *size), bool)
+        for mask, patch in zip(masks, patches, strict=True):
+            mask[patch.window] = patch.mask
+        return masks
+
+    @cached_property
+    def id_map(self) -> Ints:
+        """(height, width) int32: each pixel's id, 0 for none. Made when first asked for."""
+        size, patches = self._size_and_patches()
+        id_map = np.zeros(size, np.int32)
+        for object_id, patch in zip(self.ids, patches, strict=True):
+            id_map[patch.window][patch.mask] = object_id
+        return id_map
+
+    def _size_and_patches(self) -> tuple[tuple[int, ...], list[Patch]]:
+        if self.image is None or self.patches is None:
+            raise InputError("this frame had detections but no image, so it has no masks")
+        return self.image.shape[:2], self.patches

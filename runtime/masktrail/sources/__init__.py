@@ -1,0 +1,1 @@
+"""Where frames and given detections come from."""

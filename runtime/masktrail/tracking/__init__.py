@@ -1,0 +1,1 @@
+"""Identities: motion, association and the life of a track."""
