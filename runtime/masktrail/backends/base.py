@@ -1,6 +1,7 @@
 """The contract that every back end keeps."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Protocol
 
@@ -9,8 +10,20 @@ from masktrail.arrays import Array, Ints
 Precision = Literal["fp32", "int8"]
 
 
+@dataclass(frozen=True)
+class Port:
+    """An input or output of a graph."""
+
+    shape: tuple[int | None, ...]  # None for a size that is free
+    dtype: str  # as NumPy names it
+
+
 class Runner(Protocol):
     """One loaded graph. It holds no stream state, and threads may share it."""
+
+    inputs: dict[str, Port]
+    outputs: dict[str, Port]
+    metadata: dict[str, str]
 
     def run(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
         """Inputs are left untouched; the caller owns the outputs."""

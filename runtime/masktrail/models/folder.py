@@ -1,0 +1,90 @@
+"""The files of a model folder.
+
+<graph>.onnx          a graph without weights; several may share the folder's checkpoint
+<graph>.ranges.json   its INT8 ranges; without them the graph always runs in fp32
+weights.safetensors   the checkpoint
+weights.json          or where on the Hugging Face hub it is, and its hash
+"""
+
+import hashlib
+import logging
+from pathlib import Path
+
+from pydantic import BaseModel, ValidationError
+
+from masktrail.errors import InputError, MasktrailError
+
+WEIGHTS = "weights.safetensors"
+MANIFEST = "weights.json"
+
+logger = logging.getLogger(__name__)
+
+
+class Manifest(BaseModel):
+    repository: str
+    file: str
+    revision: str
+    sha256: str
+
+
+def graph_file(folder: Path, graph: str) -> Path:
+    return folder / f"{graph}.onnx"
+
+
+def ranges_file(folder: Path, graph: str) -> Path:
+    return folder / f"{graph}.ranges.json"
+
+
+def weights_digest(folder: Path) -> str:
+    """The checkpoint's SHA-256. With a manifest, the checkpoint itself is not needed."""
+    manifest = _read_manifest(folder)
+    return manifest.sha256 if manifest else _sha256(weights_file(folder))
+
+
+def weights_file(folder: Path) -> Path:
+    """The checkpoint: downloaded if the folder has none, checked if it has a manifest."""
+    path, manifest = folder / WEIGHTS, _read_manifest(folder)
+    if manifest is None:
+        if not path.is_file():
+            raise InputError(f"model folder {folder} has neither {WEIGHTS} nor {MANIFEST}")
+        return path
+    if not path.is_file():
+        path = _download(manifest, path)
+    if _sha256(path) != manifest.sha256:
+        raise MasktrailError(
+            f"{path.resolve()} is not {manifest.file} of {manifest.repository}: "
+            f"its SHA-256 should be {manifest.sha256}. Delete it and try again"
+        )
+    return path
+
+
+def _read_manifest(folder: Path) -> Manifest | None:
+    path = folder / MANIFEST
+    if not path.is_file():
+        return None
+    try:
+        return Manifest.model_validate_json(path.read_bytes())
+    except ValidationError:
+        raise InputError(f"{path} must be JSON with {', '.join(Manifest.model_fields)}") from None
+
+
+def _download(manifest: Manifest, by_hand: Path) -> Path:
+    from huggingface_hub import hf_hub_download  # slow to import, and needed once
+
+    logger.info("Fetching the weights of %s (first use only)", manifest.repository)
+    try:
+        return Path(hf_hub_download(manifest.repository, manifest.file, revision=manifest.revision))
+    except Exception as error:  # the hub lets the errors of its HTTP library through
+        raise MasktrailError(
+            f"can't download {manifest.file} of {manifest.repository} from the Hugging Face hub "
+            f"({type(error).__name__}). The first use needs the network, "
+            f"or a copy of that file at {by_hand}"
+        ) from error
+
+
+def _sha256(path: Path) -> str:
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        while block := file.read(1 << 20):
+            digest.update(block)
+    return digest.hexdigest()
