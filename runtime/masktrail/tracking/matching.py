@@ -1,0 +1,71 @@
+"""What a matcher does, and the plain ones that go by overlap."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import lap
+import numpy as np
+
+from masktrail.arrays import Floats, Ints
+from masktrail.boxes import box_iou
+from masktrail.detections import Detections
+from masktrail.tracking.cues import Cues
+from masktrail.tracking.table import TrackTable
+
+OTHER_CLASS_IOU = 0.4  # with less overlap, a detection of another class is another object
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """A matcher's answer for T tracks and D detections, M of which it has paired."""
+
+    tracks: Ints  # (M,), positions in the rows that the matcher was given
+    detections: Ints  # (M,)
+    boxes: Floats  # (M, 4), where those objects are
+    presence: Floats  # (T,), for an unpaired track: the expected IoU of its box with its object
+    novelty: Floats  # (D,), the chance that a detection is an object that has no id
+
+
+class Matcher(Protocol):
+    """It holds no stream state, and leaves the table untouched."""
+
+    def match(
+        self, table: TrackTable, rows: Ints, detections: Detections, cues: Cues | None
+    ) -> Verdict: ...
+
+
+def assign(gains: Floats) -> tuple[Ints, Ints]:
+    """The one-to-one pairs with the greatest total gain. A negative gain is never taken."""
+    if gains.size == 0:
+        return np.zeros(0, np.int64), np.zeros(0, np.int64)
+    columns = lap.lapjv(-np.maximum(gains, 0), extend_cost=True, return_cost=False)[0]
+    rows = np.flatnonzero((columns >= 0) & (gains[np.arange(len(gains)), columns] > 0))
+    return rows, columns[rows].astype(np.int64)
+
+
+def class_fits(table: TrackTable, rows: Ints, detections: Detections) -> Floats:
+    """(rows, detections): 1 where the classes agree, or the track takes any."""
+    same = table.classes[rows, None] == detections.classes
+    fits: Floats = (same | table.manual[rows, None]).astype(np.float32)
+    return fits
+
+
+@dataclass(frozen=True)
+class IouMatcher:
+    min_iou: float
+    use_masks: bool = False  # where there are any
+
+    def match(
+        self, table: TrackTable, rows: Ints, detections: Detections, cues: Cues | None
+    ) -> Verdict:
+        if self.use_masks and cues is not None:
+            overlaps = cues.mask_iou
+        else:
+            overlaps = box_iou(table.boxes[rows], detections.boxes)
+        allowed = (class_fits(table, rows, detections) > 0) | (overlaps >= OTHER_CLASS_IOU)
+        allowed &= overlaps >= self.min_iou
+        # Sure detections and established, recently seen tracks have the first pick.
+        standing = np.where((table.misses[rows] == 0) & (table.ids[rows] > 0), 1, 0.7)
+        tracks, matched = assign(allowed * overlaps * detections.scores * standing[:, None])
+        novelty = (detections.scores >= 0.8).astype(np.float32)
+        return Verdict(tracks, matched, detections.boxes[matched], np.zeros(len(rows)), novelty)

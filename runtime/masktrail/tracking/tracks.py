@@ -1,0 +1,279 @@
+"""The life of tracks: birth, loss, return and end."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from masktrail.arrays import Bools, Floats, Ints
+from masktrail.boxes import box_areas, box_intersections
+from masktrail.detections import Detections
+from masktrail.errors import InputError
+from masktrail.result import Event
+from masktrail.tracking import motion, roster
+from masktrail.tracking.cues import Cues, fit_galleries, remember
+from masktrail.tracking.matching import Matcher, Verdict
+from masktrail.tracking.settings import TrackSettings
+from masktrail.tracking.shift import follow_common_shift
+from masktrail.tracking.table import TrackTable
+
+_MAX_ID = 2**31 - 1  # id images are int32
+_MAX_CLASS_LEAD = 8.0  # so that a wrong label can still be outvoted
+_MIN_INSIDE = 0.1  # share of a box; with less, the object has left the frame
+_MIN_COVER = 0.3  # share of a box; with less, no occluder explains a miss
+_CROWDED = 0.5  # share of a box; with more inside another, it may be a duplicate
+_MIN_PRESENCE = 0.45
+_MIN_NOVELTY = 0.5
+_LONGEST_TRIAL = 0.5  # seconds, for a sure detection that looks like a duplicate
+
+
+@dataclass(frozen=True)
+class Matches:
+    """Detection detections[i] went to rows[i]. A row that is `born` holds a new track."""
+
+    rows: Ints
+    detections: Ints
+    born: Bools
+
+
+@dataclass(frozen=True)
+class Changes:
+    rows: Ints  # to report, by rising id
+    events: list[Event]
+    freed: Ints  # rows that have fallen empty
+
+
+class Tracks:
+    """One stream's tracks. For each frame call `predict`, `follow`, `correct` and `settle`.
+
+    `follow` needs an image and `correct` a keyframe. A track keeps its row for life. The arrays
+    below are views by row, valid for `rows`; all state is in `table`.
+    """
+
+    def __init__(self, settings: TrackSettings, matcher: Matcher) -> None:
+        self.settings = settings
+        self.table = TrackTable.empty(settings.max_objects)
+        self._matcher = matcher
+
+    @property
+    def rows(self) -> Ints:
+        """Rows in use, rising: visible tracks, lost ones and those on trial."""
+        return self.table.live.nonzero()[0]
+
+    @property
+    def boxes(self) -> Floats:
+        return self.table.boxes
+
+    @property
+    def ids(self) -> Ints:
+        """0 for a track on trial, which is not reported."""
+        return self.table.ids
+
+    @property
+    def classes(self) -> Ints:
+        return self.table.classes
+
+    @property
+    def scores(self) -> Floats:
+        return self.table.scores
+
+    @property
+    def visible(self) -> Bools:
+        return self.table.visible
+
+    @property
+    def manual(self) -> Bools:
+        return self.table.manual
+
+    @property
+    def unseen_for(self) -> Floats:
+        """Seconds since the detector or the propagator saw each object."""
+        return self.table.time - self.table.seen_at
+
+    def predict(self, time: float, camera: Floats | None = None) -> None:
+        """Move to `time`. `camera` is a 2x3 affine map from the last frame's pixels to these."""
+        table = self.table
+        if not math.isfinite(time):
+            raise InputError(f"time must be a finite number of seconds, got {time}")
+        if table.started and time < table.time:
+            raise InputError(f"time ran backwards, from {float(table.time)} s to {time} s")
+        rows = self.rows
+        if not table.started:
+            table.started[...] = True
+            table.time[...] = table.keyframe_at[...] = time
+            table.born_at[rows] = table.detected_at[rows] = table.seen_at[rows] = time
+        if camera is not None:
+            motion.move_with_camera(table, rows, camera)
+        motion.advance(table, rows, time - float(table.time))
+        table.camera_known[...] = camera is not None
+        table.time[...] = time
+
+    def follow(self, rows: Ints, boxes: Floats, confidence: Floats) -> None:
+        """Take the propagator's boxes. With a confidence near 0, a track coasts."""
+        table = self.table
+        motion.follow(table, rows, boxes, confidence)
+        table.followed[rows] = True
+        table.confidence[rows] = confidence
+        table.least_confidence[rows] = np.minimum(table.least_confidence[rows], confidence)
+        seen = (confidence >= self.settings.visible_confidence) & ~table.refuted[rows]
+        table.visible[rows] = seen
+        table.seen_at[rows[seen]] = table.time
+
+    def correct(self, detections: Detections, cues: Cues | None = None) -> Matches:
+        """Match a keyframe's detections with the tracks, and start tracks from the rest."""
+        table, rows = self.table, self.rows
+        kept = (detections.scores >= self.settings.keep_score).nonzero()[0]
+        detections = detections[kept]
+        if cues is not None:
+            cues = cues[kept]
+            fit_galleries(table, cues)
+        elif self.settings.shift_from_boxes and not table.camera_known:
+            follow_common_shift(table, rows, detections)
+
+        verdict = self._matcher.match(table, rows, detections, cues)
+        self._confirm(rows[verdict.tracks], detections[verdict.detections], verdict.boxes)
+        self._miss(rows, verdict)
+        matches = self._admit(rows, detections, cues, verdict)
+        if cues is not None:
+            scores = detections.scores[matches.detections]
+            remember(table, matches.rows, matches.detections, cues, scores)
+        table.keyframe_at[...] = table.time
+        return Matches(matches.rows, kept[matches.detections], matches.born)
+
+    def settle(self, size: tuple[int, int] | None = None) -> Changes:
+        """Close the frame. `size` is its height and width, where they are known."""
+        table = self.table
+        if size is not None:
+            table.frame_size[...] = size[1], size[0]
+            frame = np.array([[0, 0, size[1], size[0]]], float)
+            inside = box_intersections(table.boxes, frame)[:, 0]
+            table.visible &= inside >= _MIN_INSIDE * np.minimum(
+                box_areas(table.boxes), size[0] * size[1]
+            )
+        expired = table.live & ~table.manual & (self.unseen_for > self.settings.lost_for)
+        roster.end(table, expired.nonzero()[0])
+        roster.announce_visibility(table)
+        shown, freed = table.reported.nonzero()[0], table.freed.nonzero()[0]
+        table.freed[freed] = False
+        return Changes(shown[table.ids[shown].argsort()], roster.take_events(table), freed)
+
+    def start(self, box: ArrayLike, class_index: int = 0, id: int | None = None) -> int:
+        """Start a track by hand, and return its row. Only `end` and `end_all` end it."""
+        table = self.table
+        detection = Detections.from_rows([[*np.ravel(box), 1, 0]])
+        if not len(detection):
+            raise InputError(f"an object's box must have an area, got {np.ravel(box).tolist()}")
+        if id is not None and not 1 <= id <= _MAX_ID:
+            raise InputError(f"an id must be from 1 to {_MAX_ID}, got {id}")
+        if id is not None and id in table.ids:
+            raise InputError(f"id {id} is taken")
+        rows = roster.vacant_rows(table, wanted=1, urgent=1)
+        if not len(rows):
+            raise InputError(f"all {len(table.live)} tracks are in use: raise max_objects")
+        roster.occupy(table, rows, detection)
+        table.classes[rows] = class_index
+        table.manual[rows] = True
+        roster.give_ids(table, rows, None if id is None else np.array([id]))
+        return int(rows[0])
+
+    def end(self, id: int) -> None:
+        rows = (self.table.ids == id).nonzero()[0]
+        if id < 1 or not len(rows):
+            raise InputError(f"no track has id {id}")
+        roster.end(self.table, rows)
+
+    def end_all(self) -> list[Event]:
+        """End every track, as at the end of a stream, and return the events not yet told."""
+        roster.end(self.table, self.rows)
+        return roster.take_events(self.table)
+
+    def _confirm(self, rows: Ints, detections: Detections, boxes: Floats) -> None:
+        table, scores = self.table, detections.scores
+        motion.correct(table, rows, detections.boxes, scores)
+        table.boxes[rows] = boxes if self.settings.smooth_boxes else detections.boxes
+        table.scores[rows] = scores
+        table.usual_scores[rows] += 0.2 * (scores - table.usual_scores[rows])
+        table.detected_at[rows] = table.seen_at[rows] = table.time
+        table.hits[rows] += 1
+        table.misses[rows] = table.disputes[rows] = 0
+        table.least_confidence[rows] = 1
+        table.visible[rows] = True
+        table.refuted[rows] = False
+
+        agrees = (table.classes[rows] == detections.classes) | table.manual[rows]
+        lead = table.class_lead[rows] + np.where(agrees, scores, -scores)
+        table.classes[rows[lead < 0]] = detections.classes[lead < 0]
+        table.class_lead[rows] = np.minimum(np.abs(lead), _MAX_CLASS_LEAD)
+
+    def _miss(self, all_rows: Ints, verdict: Verdict) -> None:
+        table, settings = self.table, self.settings
+        missed = np.ones(len(all_rows), bool)
+        missed[verdict.tracks] = False
+        table.misses[all_rows[missed]] += 1
+        missed &= ~table.manual[all_rows]
+        rows, likely = all_rows[missed], verdict.presence[missed] >= _MIN_PRESENCE
+        if not len(rows):
+            return
+
+        followed = table.followed[rows]
+        if followed.any():
+            self._dispute(rows, followed & table.visible[rows], likely)
+        likely &= ~followed & (table.time - table.detected_at[rows] <= settings.coast_for)
+        if likely.any():
+            likely &= _largest_share(table.boxes[rows], verdict.boxes) >= _MIN_COVER
+        table.visible[rows] &= followed | likely
+        roster.end(table, rows[table.ids[rows] == 0])
+
+    def _dispute(self, rows: Ints, disputed: Bools, likely: Bools) -> None:
+        """The propagator sees what the detector does not. It has the benefit of the doubt once."""
+        table = self.table
+        table.disputed_at[rows[disputed & (table.disputes[rows] == 0)]] = table.time
+        table.disputes[rows[disputed]] += 1
+        overdue = table.time - table.disputed_at[rows] > self.settings.unconfirmed_for
+        refuted = rows[disputed & (table.disputes[rows] > 1) & (overdue | ~likely)]
+        table.refuted[refuted] = True
+        table.visible[refuted] = False
+
+    def _admit(
+        self, all_rows: Ints, detections: Detections, cues: Cues | None, verdict: Verdict
+    ) -> Matches:
+        """Put unmatched detections on trial, and give ids to the tracks that have earned one."""
+        table, settings, scores = self.table, self.settings, detections.scores
+        rows, matched = all_rows[verdict.tracks], verdict.detections
+        eligible = scores >= settings.start_score
+        eligible[matched[table.ids[rows] > 0]] = False
+        if cues is not None:
+            eligible &= cues.may_start
+        if not eligible.any():
+            return Matches(rows, matched, np.zeros(len(rows), bool))
+
+        rivals = (scores[None] > scores[:, None]) | np.tri(len(scores), k=-1, dtype=bool) & (
+            scores[None] == scores[:, None]
+        )
+        rivals[:, matched[table.ids[rows] > 0]] = True
+        shared = box_intersections(detections.boxes, detections.boxes) * rivals
+        clear = shared.max(axis=1) < _CROWDED * box_areas(detections.boxes)
+        trusted = eligible & (clear | (verdict.novelty >= _MIN_NOVELTY))
+        sure = eligible & (scores >= settings.sure_score)
+
+        overdue = table.time - table.born_at[rows] >= _LONGEST_TRIAL
+        roster.give_ids(table, rows[trusted[matched] | (sure[matched] & overdue)])
+
+        eligible[matched] = False
+        at_once = eligible & trusted & sure
+        new = np.lexsort((-scores, ~at_once))
+        new = new[eligible[new]]
+        new_rows = roster.vacant_rows(table, len(new), urgent=int(at_once.sum()))
+        new = new[: len(new_rows)]
+        survived = table.live[rows]  # a track on trial may have lost its row to a sure one
+        roster.occupy(table, new_rows, detections[new])
+        roster.give_ids(table, new_rows[at_once[new]])
+        rows, matched = np.append(rows[survived], new_rows), np.append(matched[survived], new)
+        return Matches(rows, matched, np.arange(len(rows)) >= survived.sum())
+
+
+def _largest_share(boxes: Floats, others: Floats) -> Floats:
+    """The most of each box that any one of the others covers."""
+    shared: Floats = box_intersections(boxes, others).max(axis=1, initial=0)
+    return shared / np.maximum(box_areas(boxes), 1e-9)
