@@ -1,5 +1,6 @@
 """All that is known about the tracks of one stream, as arrays by row."""
 
+# ruff: noqa: RUF009  (the helpers below return dataclass fields)
 from dataclasses import dataclass, field, fields
 from typing import Any
 
