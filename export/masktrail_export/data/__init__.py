@@ -1,0 +1,1 @@
+"""Training data: labelling it, and cutting clips from it."""

@@ -1,0 +1,1 @@
+"""The crop STM and its heads."""
