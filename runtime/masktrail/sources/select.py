@@ -1,0 +1,61 @@
+"""From what a user names to a source of frames."""
+
+import os
+import re
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+
+from masktrail.errors import InputError
+from masktrail.sources.folders import open_folder
+from masktrail.sources.given_detections import with_detections
+from masktrail.sources.source import Source
+from masktrail.sources.video import open_video
+
+DEMO = "demo"
+DEMO_CLIP = Path(__file__).parent / "demo" / "demo.mp4"
+DEFAULT_FRAME_RATE = 30.0
+
+
+def open_source(
+    source: str | int | os.PathLike[str],
+    *,
+    frame_rate: float = DEFAULT_FRAME_RATE,
+    detections: str | os.PathLike[str] | None = None,
+    max_frames: int | None = None,
+) -> Source:
+    """Check a video, an image folder, a sequence folder or "demo". Iterate it for its frames.
+
+    `frame_rate` spaces frames that have no time. `detections` is a MOTChallenge file.
+    """
+    if max_frames is not None and (not isinstance(max_frames, int) or max_frames < 1):
+        raise InputError(f"max_frames must be a whole number from 1, got {max_frames!r}")
+    opened = open_video(DEMO_CLIP, frame_rate) if source == DEMO else _open(source, frame_rate)
+    if detections is not None:
+        opened = with_detections(opened, Path(detections))
+    elif opened.size is None:
+        raise InputError(f"{source} holds no images and no video, so it needs --detections")
+    return opened if max_frames is None else _shortened(opened, max_frames)
+
+
+def _open(source: str | int | os.PathLike[str], frame_rate: float) -> Source:
+    if not isinstance(source, str | int | os.PathLike):
+        raise InputError(f'a source is a path or "demo", got {type(source).__name__}')
+    name = str(source)
+    if not name:
+        raise InputError("the source's name is empty")
+    exists = not isinstance(source, int) and os.path.exists(name)  # noqa: PTH110, never raises
+    # Only the scheme is repeated: the rest of a URL may hold a password.
+    if not exists and (url := re.match(r"\s*([A-Za-z][\w+.-]+):/", name)):
+        raise InputError(f"{url[1]} URLs are not supported: give a video file or a folder")
+    if name.startswith("/dev/video") or (name.isdecimal() and not exists):
+        raise InputError(f"cameras ({name}) are not supported: give a video file or a folder")
+    if not exists:
+        raise InputError(f"{re.sub(r':.*@', ':***@', name)} does not exist")
+    path = Path(name)
+    return open_folder(path, frame_rate) if path.is_dir() else open_video(path, frame_rate)
+
+
+def _shortened(source: Source, max_frames: int) -> Source:
+    length = min(source.length or max_frames, max_frames)
+    return replace(source, length=length, read=lambda: islice(source, max_frames))
