@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
@@ -113,7 +114,8 @@ def _strip(model: onnx.ModelProto) -> None:
     for port in list(graph.input):
         if port.doc_string == WEIGHT_MARK and port.name not in used:
             graph.input.remove(port)
-    for part in (model, graph, *graph.node, *graph.input, *graph.output, *graph.initializer):
+    parts: list[Any] = [model, graph, *graph.node, *graph.input, *graph.output, *graph.initializer]
+    for part in parts:
         del part.metadata_props[:]
     del graph.value_info[:]
     model.ir_version = IR_VERSION
