@@ -1,1 +1,44 @@
 """Lasting ids and pixel masks for every object in a video."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from masktrail.config import Config, load_config
+    from masktrail.errors import InputError, MasktrailError
+    from masktrail.result import Event, Result
+    from masktrail.stream import track
+    from masktrail.tracker import Tracker
+
+__all__ = [
+    "Config",
+    "Event",
+    "InputError",
+    "MasktrailError",
+    "Result",
+    "Tracker",
+    "load_config",
+    "track",
+]
+
+# Loaded on first use, so that importing one light module does not load OpenCV and ONNX Runtime.
+_MODULES = {
+    "Config": "config",
+    "Event": "result",
+    "InputError": "errors",
+    "MasktrailError": "errors",
+    "Result": "result",
+    "Tracker": "tracker",
+    "load_config": "config",
+    "track": "stream",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in _MODULES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

@@ -16,6 +16,7 @@ from masktrail.outputs.mot import mot_rows
 from masktrail.result import Result
 from masktrail.sources.folders import read_sequence_info
 from masktrail.sources.mot_table import FRAME, HEIGHT, read_mot_table
+from masktrail.sources.select import source_name
 
 LABELS = Path("gt", "gt.txt")
 DETECTIONS = Path("det", "det.txt")
@@ -41,7 +42,7 @@ def score_mot(tracks: Mapping[Path, ArrayLike], max_frames: int | None = None) -
         trackeval.metrics.CLEAR(dict(quiet)),
     ]
     sequences = {
-        folder.resolve().name: _prepare(trackeval, folder, np.asarray(rows, float), max_frames)
+        source_name(folder): _prepare(trackeval, folder, np.asarray(rows, float), max_frames)
         for folder, rows in tracks.items()
     }
     counts = [{name: m.eval_sequence(data) for name, data in sequences.items()} for m in metrics]
@@ -65,7 +66,7 @@ def import_trackeval() -> ModuleType:
 
 def _prepare(trackeval: ModuleType, folder: Path, rows: Floats, max_frames: int | None) -> Any:
     """One sequence as TrackEval's metrics take it. TrackEval reads only files."""
-    name = folder.resolve().name
+    name = source_name(folder)
     labels = read_mot_table(folder / LABELS)
     rows = rows[:, : HEIGHT + 1] if rows.size else np.empty((0, HEIGHT + 1))
     last_result, last_label = (int(table[:, FRAME].max(initial=1)) for table in (rows, labels))

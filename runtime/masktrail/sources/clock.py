@@ -1,5 +1,6 @@
 """Time that never runs backwards, from stamps that may."""
 
+DEFAULT_FRAME_RATE = 30.0
 # A stamp this far behind starts a new count, as where two recordings were joined.
 RESTART_SECONDS = 1.0
 

@@ -60,7 +60,7 @@ def open_folder(folder: Path, frame_rate: float) -> Source:
         source = _without_images(info.length, frame_rate)
     else:
         raise InputError(f"{folder} holds no images, no video and no {INFO_FILE} with a seqLength")
-    return replace(source, name=folder.resolve().name, paths=(*source.paths, folder / INFO_FILE))
+    return replace(source, paths=(*source.paths, folder / INFO_FILE))
 
 
 def _evenly_spaced(source: Source, frame_rate: float) -> Source:
@@ -74,4 +74,4 @@ def _without_images(length: int, frame_rate: float) -> Source:
     def read() -> Iterator[Frame]:
         return (Frame(index, index / frame_rate, None) for index in range(length))
 
-    return Source("", frame_rate, length, None, (), read)
+    return Source(frame_rate, length, None, (), read)

@@ -9,6 +9,7 @@ from masktrail.arrays import Array, Ints
 from masktrail.errors import InputError
 
 PALETTE_SIZE = 256
+VOID = 255  # in the labels of DAVIS: pixels that are left out of the score
 
 
 def davis_palette() -> Array:

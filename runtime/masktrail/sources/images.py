@@ -40,9 +40,7 @@ def open_images(files: list[Path], frame_rate: float) -> Source:
                 )
             yield Frame(index, index / frame_rate, image)
 
-    folder = files[0].parent
-    paths = (folder, *files)
-    return Source(folder.resolve().name, frame_rate, len(files), (height, width), paths, read)
+    return Source(frame_rate, len(files), (height, width), (files[0].parent, *files), read)
 
 
 def read_image(path: Path) -> Image:

@@ -7,6 +7,7 @@ from itertools import islice
 from pathlib import Path
 
 from masktrail.errors import InputError
+from masktrail.sources.clock import DEFAULT_FRAME_RATE
 from masktrail.sources.folders import open_folder
 from masktrail.sources.given_detections import with_detections
 from masktrail.sources.source import Source
@@ -14,7 +15,6 @@ from masktrail.sources.video import open_video
 
 DEMO = "demo"
 DEMO_CLIP = Path(__file__).parent / "demo" / "demo.mp4"
-DEFAULT_FRAME_RATE = 30.0
 
 
 def open_source(
@@ -31,11 +31,18 @@ def open_source(
     if max_frames is not None and (not isinstance(max_frames, int) or max_frames < 1):
         raise InputError(f"max_frames must be a whole number from 1, got {max_frames!r}")
     opened = open_video(DEMO_CLIP, frame_rate) if source == DEMO else _open(source, frame_rate)
+    opened = replace(opened, name=source_name(source))
     if detections is not None:
         opened = with_detections(opened, Path(detections))
     elif opened.size is None:
         raise InputError(f"{source} holds no images and no video, so it needs --detections")
     return opened if max_frames is None else _shortened(opened, max_frames)
+
+
+def source_name(source: str | int | os.PathLike[str]) -> str:
+    """A folder's name, or a file's without its ending."""
+    path = os.path.abspath(str(source))  # noqa: PTH100, a link keeps its own name
+    return Path(path).name if os.path.isdir(path) else Path(path).stem  # noqa: PTH112
 
 
 def _open(source: str | int | os.PathLike[str], frame_rate: float) -> Source:

@@ -11,12 +11,12 @@ from masktrail.frame import Frame
 class Source:
     """Frames that have been checked but not yet read. Each iteration starts at the first."""
 
-    name: str  # fit to be part of a file name
     frame_rate: float  # on average; each frame carries its own time
     length: int | None  # the number of frames to expect, where it is known
     size: tuple[int, int] | None  # height and width; None for detections without images
     paths: tuple[Path, ...]  # the files and image folders that it reads
     read: Callable[[], Iterator[Frame]]
+    name: str = ""  # fit to be part of a file name
 
     def __iter__(self) -> Iterator[Frame]:
         return self.read()

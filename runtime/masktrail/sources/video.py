@@ -36,7 +36,7 @@ def open_video(path: Path, frame_rate: float) -> Source:
     with closing(_read(path, frame_rate)) as frames:
         height, width = cast(Image, next(frames).image).shape[:2]
     read = partial(_read, path, frame_rate)
-    return Source(path.stem, frame_rate, length, (height, width), (path,), read)
+    return Source(frame_rate, length, (height, width), (path,), read)
 
 
 def _open(path: Path) -> tuple[InputContainer, av.VideoStream]:

@@ -1,0 +1,3 @@
+from masktrail.commands.main import main
+
+main()

@@ -1,0 +1,167 @@
+"""Settings: from a preset or a YAML file, then single overrides."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import Field, ValidationError, field_validator
+
+from masktrail.backends.base import Precision
+from masktrail.detectors.settings import DetectorSettings
+from masktrail.errors import InputError
+from masktrail.section import Section
+from masktrail.sources.clock import DEFAULT_FRAME_RATE
+from masktrail.tracking.settings import TrackSettings
+
+# A wheel holds the presets inside the package; an editable install reads the checkout's.
+_PACKAGE = Path(__file__).parent
+PRESETS = (
+    _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parents[1] / "configs"
+)
+
+
+class Config(Section):
+    backend: str = "auto"
+    precision: Precision = "int8"
+    classes: tuple[str, ...] | None = Field(None, min_length=1)  # None: all that the detector knows
+    frame_rate: float = Field(DEFAULT_FRAME_RATE, gt=0)  # spaces frames that have no time
+    models: Path | None = None  # a folder of own trained models, in place of the shipped ones
+
+    detector: DetectorSettings = DetectorSettings()
+    tracks: TrackSettings = TrackSettings()
+
+    @field_validator("classes", mode="before")
+    @classmethod
+    def _split_at_commas(cls, names: object) -> object:
+        if isinstance(names, str):
+            return [name.strip() for name in names.split(",") if name.strip()]
+        return names
+
+
+ConfigChoice = str | os.PathLike[str] | Config
+
+
+def load_config(
+    config: ConfigChoice = "default",
+    overrides: Mapping[str, object] | None = None,
+    *,
+    classes: Iterable[str] | None = None,
+    detector: str | os.PathLike[str] | None = None,
+    backend: str | None = None,
+) -> Config:
+    """A preset, YAML file or Config, with overrides by dotted key: {"tracks.lost_for": 2}.
+
+    The keyword arguments are short forms of three overrides, and count last.
+    """
+    name = os.fspath(detector) if isinstance(detector, os.PathLike) else detector
+    short_forms = {"classes": classes, "detector.name": name, "backend": backend}
+    if isinstance(config, Config):
+        values = _by_key(config.model_dump(exclude_unset=True))
+    else:
+        path = _find_file(config)
+        values = _by_key(_read_yaml(path), f"{path}: ")
+    values |= _by_key(overrides or {})
+    values |= {key: value for key, value in short_forms.items() if value is not None}
+    try:
+        return Config.model_validate(_nested(values))
+    except ValidationError as error:
+        fault = error.errors()[0]
+        path_to_fault = ".".join(map(str, fault["loc"]))
+        key = next((key for key in values if f"{path_to_fault}.".startswith(f"{key}.")), None)
+        subject = f"{key} can't be {values[key]!r}" if key else f"bad {path_to_fault or 'settings'}"
+        raise InputError(f"{subject}: {fault['msg'].removeprefix('Value error, ')}") from None
+
+
+def parse_overrides(assignments: Iterable[str]) -> dict[str, object]:
+    """From KEY=VALUE strings, whose values are YAML."""
+    overrides = {}
+    for assignment in assignments:
+        key, equals, value = assignment.partition("=")
+        if not equals:
+            raise InputError(f"expected KEY=VALUE, such as precision=fp32, got {assignment!r}")
+        overrides[key.strip()] = _parse_yaml(value, f"the value of {key}")
+    return overrides
+
+
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
+    """The end of a message about an unknown word, or nothing if no choice is close."""
+    close = get_close_matches(word.lower(), list(choices), n=1)
+    return f"; did you mean {close[0]!r}?" if close else ""
+
+
+def _find_file(config: object) -> Path:
+    if not isinstance(config, str | os.PathLike):
+        raise InputError(
+            f"config must be a preset, a path or a Config, got {type(config).__name__}"
+        )
+    presets = {path.stem: path for path in sorted(PRESETS.glob("*.yaml"))}
+    if config in presets:
+        return presets[str(config)]
+    if Path(config).suffix or Path(config).exists():
+        return Path(config)
+    hint = did_you_mean(str(config), presets)
+    raise InputError(f"unknown preset {str(config)!r} (presets: {', '.join(presets)}){hint}")
+
+
+def _read_yaml(path: Path) -> Mapping[str, object]:
+    try:
+        content = _parse_yaml(path.read_bytes(), str(path))
+    except OSError as error:
+        raise InputError(f"can't read the settings file {path}: {error.strerror}") from None
+    if not isinstance(content, dict | None):
+        raise InputError(f"{path} must hold lines of 'key: value'")
+    return content or {}
+
+
+def _parse_yaml(text: str | bytes, origin: str) -> object:
+    try:
+        return yaml.safe_load(text)
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise InputError(f"{origin} is not valid YAML: line {line}: {error.problem}") from None
+    except (yaml.YAMLError, ValueError) as error:
+        raise InputError(f"{origin} is not valid YAML: {str(error).splitlines()[0]}") from None
+
+
+def _keys(section: type[Section] = Config, prefix: str = "") -> Iterator[str]:
+    """The dotted key of every setting."""
+    for name, field in section.model_fields.items():
+        if isinstance(field.default, Section):
+            yield from _keys(type(field.default), f"{prefix}{name}.")
+        else:
+            yield prefix + name
+
+
+def _by_key(values: Mapping[str, object], origin: str = "", prefix: str = "") -> dict[str, object]:
+    """Flatten sections into dotted keys, and refuse unknown ones."""
+    known = list(_keys())
+    flat: dict[str, object] = {}
+    for name, value in values.items():
+        key = f"{prefix}{name}"
+        members = [member for member in known if member.startswith(f"{key}.")]
+        if key in known:
+            flat[key] = value
+        elif members and isinstance(value, Mapping | None):
+            flat |= _by_key(value or {}, origin, f"{key}.")
+        elif members:
+            raise InputError(f"{origin}{key} is a section; its settings are {', '.join(members)}")
+        else:
+            sections = {member.partition(".")[0] for member in known}
+            elsewhere = [m for m in known if m.rpartition(".")[2] == key.rpartition(".")[2]]
+            hint = did_you_mean(elsewhere[0] if elsewhere else key, [*known, *sections])
+            raise InputError(f"{origin}unknown setting {key!r}{hint}")
+    return flat
+
+
+def _nested(values: Mapping[str, object]) -> dict[str, Any]:
+    tree: dict[str, Any] = {}
+    for key, value in values.items():
+        *sections, name = key.split(".")
+        branch = tree
+        for section in sections:
+            branch = branch.setdefault(section, {})
+        branch[name] = value
+    return tree

@@ -1,0 +1,30 @@
+"""One line of JSON for each frame."""
+
+import json
+
+from masktrail.outputs.rle import encode_masks
+from masktrail.result import Result
+
+
+def json_line(result: Result, source: str) -> str:
+    masks = encode_masks(result)
+    objects = [
+        {
+            "id": int(result.ids[row]),
+            "label": result.labels[row],
+            "score": round(float(result.scores[row]), 3),
+            "box": [round(side, 2) for side in result.boxes[row].tolist()],
+            "mask": masks[row] if masks else None,
+            "origin": result.origins[row],
+            "quality": round(float(result.qualities[row]), 3),
+        }
+        for row in range(len(result))
+    ]
+    record = {
+        "source": source,
+        "frame": result.frame,
+        "time": round(result.time, 6),
+        "objects": objects,
+        "events": [{"type": event.type, "id": int(event.id)} for event in result.events],
+    }
+    return json.dumps(record, separators=(",", ":"))
