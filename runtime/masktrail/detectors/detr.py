@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import cast
 
 import cv2
 import numpy as np
@@ -21,12 +22,12 @@ from masktrail.detectors.suppression import (
 from masktrail.models.store import SHIPPED, load_graph
 
 GRAPH = "detr"
-DEFAULT_SIZE = 448
+DEFAULT_SIZE = 416
 _STRIDE = 32
 # DETR numbers its classes by COCO's category ids, which have gaps.
 _CATEGORIES = np.setdiff1d(np.arange(91), [0, 12, 26, 29, 30, 45, 66, 68, 69, 71, 83])
-_PROBABILITIES = (0.0, 0.7, 0.98, 1.0)
-_SCORES = (0.0, 0.1, 0.5, 0.95)
+# A line from DETR's logit to that of the common score; docs/detectors.md has the fit.
+_SCORE_SLOPE, _SCORE_OFFSET = 0.57, -2.0
 
 
 class DetrDetector:
@@ -55,13 +56,20 @@ class DetrDetector:
 
 def network_input(image: Image, size: int) -> Array:
     """(1, height, width, 3) RGB of about size x size pixels, in whole cells of the backbone."""
-    scale = size / math.sqrt(image.shape[0] * image.shape[1])
-    height, width = (max(round(side * scale / _STRIDE), 1) * _STRIDE for side in image.shape[:2])
-    # Linear resizing skips pixels beyond a factor of two; halving by area is as fast.
+    shape = np.array(image.shape[:2])
+    scale = size / math.sqrt(shape.prod())
+    # Boxes go astray when there are few cells across, so a panorama gets up to twice the area.
+    scale = np.clip(0.7 * size / shape.min(), scale, math.sqrt(2) * scale)
+    most_cells = 2 * (size / _STRIDE) ** 2
+    height, width = np.round(shape * scale / _STRIDE).clip(1, most_cells).astype(int) * _STRIDE
+    # Linear resizing skips pixels beyond a factor of two, and halving by area is fast.
     while image.shape[0] >= 2 * height and image.shape[1] >= 2 * width:
-        image = cv2.resize(image, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+        image = cast(Image, cv2.resize(image, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA))
     return cv2.cvtColor(cv2.resize(image, (width, height)), cv2.COLOR_BGR2RGB)[None]
 
 
 def common_scores(probabilities: Floats) -> Floats:
-    return np.interp(probabilities, _PROBABILITIES, _SCORES)
+    """DETR's probabilities crowd near 1: its 0.97 is right as often as YOLO's 0.5."""
+    likely, unlikely = probabilities**_SCORE_SLOPE, (1 - probabilities) ** _SCORE_SLOPE
+    scores: Floats = likely / (likely + unlikely * math.exp(-_SCORE_OFFSET))
+    return scores
