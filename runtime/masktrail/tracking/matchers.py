@@ -3,10 +3,14 @@
 from pathlib import Path
 
 from masktrail.backends.base import Backend
+from masktrail.models.store import SHIPPED, load_graph
 from masktrail.tracking.matching import IouMatcher, Matcher
+from masktrail.tracking.net_matcher import GRAPH, NetMatcher
 from masktrail.tracking.settings import TrackSettings
 
 
 def open_matcher(settings: TrackSettings, backend: Backend, models: Path | None = None) -> Matcher:
-    """`models` is a folder of exported models to use in place of the shipped ones."""
+    """`models` holds a model folder named "association", to use in place of the shipped one."""
+    if settings.association == "net":
+        return NetMatcher(load_graph(backend, (models or SHIPPED) / GRAPH, GRAPH))
     return IouMatcher(settings.min_iou, use_masks=settings.association == "mask-iou")

@@ -12,10 +12,10 @@ from masktrail.tracking.table import TrackTable
 
 AGILE, STEADY = 0, 1
 
-_VELOCITY_LIFE = np.array([[0.5, 0.25, 0.12, 0.15], [8.0, 4.0, 0.7, 2.0]])  # seconds
-_ACCELERATION = np.array([[2.0, 1.2, 1.5, 0.8], [0.25, 0.12, 0.05, 0.05]]) ** 2
-_WANDER = np.array([[0.1, 0.1, 0.2, 0.1], [0.06, 0.05, 0.12, 0.05]]) ** 2
-_FIRST_VELOCITY = np.array([[1.5, 0.7, 0.5, 0.4], [1.5, 0.5, 0.1, 0.1]]) ** 2
+_VELOCITY_LIFE = np.array([[0.8, 0.25, 0.1, 0.1], [6.0, 6.0, 0.7, 4.0]])  # seconds
+_ACCELERATION = np.array([[2.3, 3.0, 5.0, 3.0], [0.35, 0.14, 0.04, 0.04]]) ** 2
+_WANDER = np.array([[0.3, 0.1, 0.7, 0.05], [0.12, 0.1, 0.12, 0.03]]) ** 2
+_FIRST_VELOCITY = np.array([[2.5, 1.0, 0.4, 0.4], [1.8, 0.4, 0.07, 0.07]]) ** 2
 _DETECTION_NOISE = np.array([0.025, 0.025, 0.05, 0.03]) ** 2
 _FOLLOW_NOISE = np.array([0.04, 0.04, 0.08, 0.06]) ** 2
 _FOLLOW_DRIFT = 0.15**2

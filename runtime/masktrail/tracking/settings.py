@@ -8,7 +8,7 @@ from masktrail.section import Section
 
 
 class TrackSettings(Section):
-    association: Literal["net", "iou", "mask-iou"] = "iou"
+    association: Literal["net", "iou", "mask-iou"] = "net"
     min_iou: float = Field(0.2, gt=0, le=1)  # for "iou" and "mask-iou"
     max_objects: int = Field(128, ge=1, le=4096)  # lost ones included
 

@@ -1,0 +1,1 @@
+"""The deep association net: its model, its training episodes and its export."""

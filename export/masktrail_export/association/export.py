@@ -1,0 +1,62 @@
+"""From the trained association net to a model folder."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+from safetensors.torch import load_file, save_file
+from torch import Tensor
+
+from masktrail.detections import Detections
+from masktrail.errors import InputError
+from masktrail.models.folder import WEIGHTS
+from masktrail.tracking.features import NetInputs
+from masktrail.tracking.matching import IouMatcher
+from masktrail.tracking.net_matcher import GRAPH, OUTPUTS
+from masktrail.tracking.settings import TrackSettings
+from masktrail.tracking.tracks import Tracks
+from masktrail_export.association.model import AssociationNet
+from masktrail_export.association.recorder import Recorder, concatenate, load_examples
+from masktrail_export.graphs import compare_graph, export_graph
+
+TRAINED = "association.safetensors"
+RECORDINGS = "association-episodes"
+_ROWS = {
+    "tracks": ("tracks", "track_pairs"),
+    "detections": ("detections", "detection_pairs"),
+    "pairs": ("pairs", "pair_tracks", "pair_detections"),
+}
+
+
+def export_association(work: Path, folder: Path) -> None:
+    """Make `folder` the model folder of the net that was trained in `work`."""
+    if not (work / TRAINED).is_file():
+        raise InputError(f"{work} has no {TRAINED}: train the association net first")
+    net = AssociationNet()
+    net.load_state_dict(load_file(work / TRAINED))
+    write_model_folder(net, folder)
+    for recording in sorted((work / RECORDINGS).glob("*.npz"))[-1:]:
+        compare_graph(net, _tensors(concatenate(load_examples(recording)[::20])), folder, GRAPH)
+
+
+def write_model_folder(net: AssociationNet, folder: Path) -> None:
+    inputs = _tensors(_small_scene())
+    axes = {name: {0: axis} for axis, names in _ROWS.items() for name in names}
+    export_graph(net, inputs, OUTPUTS, folder, GRAPH, axes)
+    save_file(net.state_dict(), folder / WEIGHTS)
+    compare_graph(net, inputs, folder, GRAPH)
+
+
+def _tensors(inputs: NetInputs) -> dict[str, Tensor]:
+    return {name: torch.from_numpy(vars(inputs)[name]) for name in NetInputs.__annotations__}
+
+
+def _small_scene() -> NetInputs:
+    """Inputs with unequal numbers of tracks, detections and pairs."""
+    recorder = Recorder(IouMatcher(0.2))
+    tracks = Tracks(TrackSettings(), recorder)
+    for count in (3, 4):
+        tracks.predict(count / 10)
+        rows = np.array([0, 0, 20, 50, 0.9, 0]) + np.outer(range(count), [15, 0, 15, 0, 0, 0])
+        tracks.correct(Detections.from_rows(rows))
+    return recorder.examples[0]
