@@ -1,3 +1,4 @@
+from importlib.util import find_spec
 from pathlib import Path
 
 import av
@@ -6,6 +7,12 @@ import pytest
 from masktrail.arrays import Image
 
 CHECKOUT = Path(__file__).resolve().parents[1]
+
+collect_ignore = [] if find_spec("torch") else ["export"]
+
+
+def pytest_report_header() -> list[str]:
+    return ["skipping tests/export: it needs the export extra"] if collect_ignore else []
 
 
 @pytest.fixture(scope="session")

@@ -12,8 +12,10 @@ from pydantic import Field, ValidationError, field_validator
 from masktrail.backends.base import Precision
 from masktrail.detectors.settings import DetectorSettings
 from masktrail.errors import InputError
+from masktrail.masks.settings import MaskSettings
 from masktrail.section import Section
 from masktrail.sources.clock import DEFAULT_FRAME_RATE
+from masktrail.tracking.keyframes import KeyframeSettings
 from masktrail.tracking.settings import TrackSettings
 
 # A wheel holds the presets inside the package; an editable install reads the checkout's.
@@ -31,6 +33,8 @@ class Config(Section):
     models: Path | None = None  # a folder of own trained models, in place of the shipped ones
 
     detector: DetectorSettings = DetectorSettings()
+    keyframes: KeyframeSettings = KeyframeSettings()
+    masks: MaskSettings = MaskSettings()
     tracks: TrackSettings = TrackSettings()
 
     @field_validator("classes", mode="before")

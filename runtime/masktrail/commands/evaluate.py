@@ -95,8 +95,13 @@ def evaluate(
     overrides = parse_overrides(settings or [])
     if masks and not no_prompt and "detector.name" not in overrides:
         detector = detector or NO_DETECTOR
-    detector = choose_detector(detector, has_detections=detections)
-    chosen = load_config(config, overrides, classes=classes, detector=detector, backend=backend)
+    chosen = load_config(
+        config,
+        overrides,
+        classes=classes,
+        detector=choose_detector(detector, has_detections=detections),
+        backend=backend,
+    )
     if boxes and not chosen.classes:
         chosen = load_config(chosen, classes=["person"])
     run = _Run(chosen, max_frames, detections, results, save_results)

@@ -2,11 +2,13 @@
 
 from fractions import Fraction
 from pathlib import Path
+from typing import cast
 
 import av
 import cv2
 from av.video.reformatter import VideoReformatter
 
+from masktrail.arrays import Image
 from masktrail.errors import MasktrailError
 from masktrail.outputs.overlay import draw_overlay
 from masktrail.result import Result
@@ -41,7 +43,7 @@ class VideoWriter:
     def write(self, result: Result) -> None:
         rows, columns = self._padding
         image = cv2.copyMakeBorder(draw_overlay(result), 0, rows, 0, columns, cv2.BORDER_REPLICATE)
-        picture = av.VideoFrame.from_numpy_buffer(image, "bgr24")
+        picture = av.VideoFrame.from_numpy_buffer(cast(Image, image), "bgr24")
         picture = self._converter.reformat(picture, format="yuv420p", threads=1)
         self._stamp = max(self._stamp + 1, round(result.time / self._tick))
         picture.pts, picture.time_base = self._stamp, self._tick

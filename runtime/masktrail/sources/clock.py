@@ -14,12 +14,12 @@ class Clock:
         self._offset: float | None = None
 
     def time_of(self, stamp: float | None) -> float:
-        """The next frame's time. A missing or late stamp counts as one step of the frame rate."""
+        """The next frame's time. A missing, repeated or late stamp counts as one frame's step."""
         time = self._latest + self._step
         if stamp is not None:
             if self._offset is None or stamp + self._offset < self._latest - RESTART_SECONDS:
                 self._offset = time - stamp
-            elif stamp + self._offset > self._latest:
+            elif stamp + self._offset > self._latest + self._step / 100:
                 time = stamp + self._offset
         self._latest = time
         return time

@@ -64,7 +64,7 @@ def _read(path: Path, frame_rate: float) -> Generator[Frame]:
             # A stream that changes its size midway is scaled to its first, as players do.
             width, height = width or picture.width, height or picture.height
             converted = converter.reformat(picture, width, height, "bgr24", threads=1)
-            image = _upright(converted.to_ndarray(), picture.rotation)
+            image = _upright(cast(Image, converted.to_ndarray()), picture.rotation)
             yield Frame(index, clock.time_of(picture.time), image)
 
 
@@ -80,7 +80,8 @@ def _decode(path: Path, frame_rate: float) -> Generator[av.VideoFrame]:
         # FFmpeg's own threads decode ahead while the caller tracks, and need no GIL.
         stream.thread_type = "AUTO"
         decoded = damaged = 0
-        start, end = math.inf, -math.inf
+        # Some formats count their length from time 0, others from their first, earlier, packet.
+        start, end = 0.0, -math.inf
         for packet in _packets(container):
             if packet.pts is not None and packet.time_base:
                 tick = float(packet.time_base)
@@ -120,6 +121,8 @@ def _decode_packet(
         pictures = stream.decode(packet)
     except av.FFmpegError:
         return [], True
+    for picture in pictures:
+        picture.time_base = stream.time_base  # drained pictures come without one before PyAV 18
     return pictures, any(picture.is_corrupt for picture in pictures)
 
 
