@@ -5,16 +5,16 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
-import av
-import cv2
 import torch
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from masktrail.arrays import Image
-from masktrail.detectors.detr import GRAPH, network_input
+from masktrail.detectors.detr import DEFAULT_SIZE, GRAPH, network_input
 from masktrail.errors import InputError
 from masktrail.models.folder import MANIFEST, Manifest, weights_file
+from masktrail.sources.images import read_image
+from masktrail.sources.select import open_source
 from masktrail_export.calibration import calibrate
 from masktrail_export.detr_model import DEVIATION, MEAN, Detr
 from masktrail_export.graphs import compare_graph, export_graph
@@ -26,14 +26,13 @@ CHECKPOINT = Manifest(
     sha256="830f5e2eeaada8c8c8281779dcc8ab12833972eb8514ed0a35be6c1d4420ad81",
 )
 KEEP_FLOAT = ("class_labels_classifier.", "bbox_predictor.")
-CALIBRATION_SIZE = 448
 
 logger = logging.getLogger(__name__)
 
 
 def export_detr(folder: Path, data: Path) -> None:
     """`data` is the folder of public data sets; only its training parts are read."""
-    images = [network_input(image, CALIBRATION_SIZE) for image in _training_images(data)]
+    images = [network_input(image, DEFAULT_SIZE) for image in _training_images(data)]
     if not images:
         raise InputError(f"{data} has nothing in coco/, clips/ or mot-train/ to calibrate on")
     samples = [{"image": torch.from_numpy(image)} for image in images]
@@ -69,9 +68,8 @@ class ReferenceDetr(nn.Module):
 
 
 def _training_images(data: Path) -> Iterator[Image]:
-    for path in sorted(data.glob("coco/**/*.jpg"))[::8]:
-        yield cv2.imread(str(path))  # type: ignore[misc, unused-ignore]
+    yield from map(read_image, sorted(data.glob("coco/**/*.jpg"))[::8])
     for path in (*sorted(data.glob("clips/*.mp4")), *sorted(data.glob("mot-train/*/video.mp4"))):
-        with av.open(path) as container:
-            for frame in islice(container.decode(video=0), 40, 41):
-                yield frame.to_ndarray(format="bgr24")  # type: ignore[misc, unused-ignore]
+        for frame in islice(open_source(path), 40, 41):
+            assert frame.image is not None
+            yield frame.image

@@ -43,12 +43,12 @@ class Layer(nn.Module):
 
     def attend(self, tokens: Tensor, positions: Tensor) -> Tensor:
         placed = tokens + positions
-        tokens = self.self_attn_layer_norm(tokens + self.self_attn(placed, placed, tokens))
-        return tokens
+        mixed: Tensor = self.self_attn_layer_norm(tokens + self.self_attn(placed, placed, tokens))
+        return mixed
 
     def feed_forward(self, tokens: Tensor) -> Tensor:
-        tokens = self.final_layer_norm(tokens + self.fc2(self.fc1(tokens).relu()))
-        return tokens
+        refined: Tensor = self.final_layer_norm(tokens + self.fc2(self.fc1(tokens).relu()))
+        return refined
 
 
 class Encoder(nn.Module):
@@ -77,8 +77,8 @@ class Decoder(nn.Module):
         objects = queries * 0
         for layer in self.layers:
             objects = layer(objects, queries, keys, values)
-        objects = self.layernorm(objects)
-        return objects
+        normalised: Tensor = self.layernorm(objects)
+        return normalised
 
 
 class DecoderLayer(Layer):

@@ -18,7 +18,7 @@ def inside_frame(found: Detections, image: Image) -> Detections:
     height, width = image.shape[:2]
     boxes = found.boxes.clip(0, (width, height, width, height)).astype(np.float32)
     cut = Detections(boxes, found.scores.astype(np.float32), found.classes)
-    return cut[(box_sizes(boxes) > 0).all(axis=1)]
+    return cut[box_sizes(boxes).min(axis=1) > 0]
 
 
 def without_duplicates(found: Detections, max_overlap: float) -> Detections:

@@ -47,7 +47,7 @@ class YoloDetector:
 
     def detect(self, image: Image) -> Detections:
         canvas, scale, offset = self._letterbox(image)
-        table = self._predict(canvas)
+        table = self._predict(canvas)[0]
         table = table[:, table[4:].max(axis=0) >= LOWEST_SCORE].astype(np.float32)
         boxes = (corners(table[:4].T) - offset) / scale
         found = Detections(boxes, table[4:].max(axis=0), table[4:].argmax(axis=0))
@@ -65,8 +65,10 @@ class YoloDetector:
         if self._dtype not in ("float32", "float16"):
             raise InputError(f"expected an input of float32 or float16, got {self._dtype}")
         self._fixed = shape[2:]
-        trained_size = np.max(_metadata(self._runner, "imgsz", list) or _DEFAULT_SIZE)
-        self._limits = [side or size or int(trained_size) for side in self._fixed]
+        trained = _metadata(self._runner, "imgsz", list) or [_DEFAULT_SIZE]
+        if not all(isinstance(side, int) and side > 0 for side in trained):
+            raise InputError(f"its metadata 'imgsz' is no size: {trained}")
+        self._limits = [side or size or max(trained) for side in self._fixed]
         self._stride = _metadata(self._runner, "stride", int) or _STRIDE
 
     def _count_classes(self) -> int:
@@ -75,19 +77,18 @@ class YoloDetector:
             raise InputError(f"its task is {task}")
         height, width = (side or 4 * self._stride for side in self._fixed)
         try:
-            shape = (1, *self._predict(np.zeros((height, width, 3), np.uint8)).shape)
+            shape = self._predict(np.zeros((height, width, 3), np.uint8)).shape
         except Exception as error:  # each back end has its own errors
             raise InputError(f"it fails on an image of {width} x {height}: {error}") from None
         # Graphs with built-in suppression and YOLOv5's have their boxes on the middle axis.
         names = _metadata(self._runner, "names", dict)
-        if len(shape) != 3 or not (
-            shape[1] == 4 + len(names) if names else 4 < shape[1] < shape[2]
-        ):
+        rows, boxes = shape[1:] if len(shape) == 3 else (0, 0)
+        if not (rows == 4 + len(names) if names else 4 < rows < boxes):
             raise InputError(
                 f"expected an output of shape (1, 4 + classes, boxes), got {shape}; "
                 "export it without built-in NMS"
             )
-        return int(shape[1] - 4)
+        return int(rows - 4)
 
     def _letterbox(self, image: Image) -> tuple[Image, Floats, Floats]:
         """The network's view, and the scale and offset that take a frame's box into it."""
@@ -103,12 +104,11 @@ class YoloDetector:
         return canvas, np.tile((fitted / shape)[::-1], 2), np.array([left, top] * 2, float)
 
     def _predict(self, canvas: Image) -> Floats:
-        """(4 + classes, boxes): centre and size in the canvas, then a score for each class."""
+        """(1, 4 + classes, boxes): centre and size in the canvas, then a score for each class."""
         planes = np.stack(cv2.split(canvas)[::-1])[None]
         pixels = np.multiply(planes, 1 / 255, dtype=self._dtype)
         (output,) = self._runner.run({self._input: pixels}).values()
-        table: Floats = output[0]
-        return table
+        return output
 
 
 def _class_names(runner: Runner, count: int) -> list[str]:

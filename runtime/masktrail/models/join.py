@@ -1,6 +1,7 @@
 """Put a checkpoint's weights into a graph that was shipped without them."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -20,15 +21,18 @@ WEIGHT_MARK = "weight"  # the doc string of a graph input that stands for a chec
 
 def join(folder: Path, graph: str, sizes: Mapping[str, int] = {}) -> ModelProto:
     """The complete fp32 model, with batch norms folded and the named dimensions fixed."""
-    path = graph_file(folder, graph)
-    try:
-        model = onnx.load(path)
-    except DecodeError:
-        raise InputError(f"{path} is not an ONNX file") from None
+    model = _read(graph_file(folder, graph))
     constants = constants_of(model.graph) | _take_weights(model.graph, weights_file(folder))
     _fix_sizes(model.graph, sizes)
     refill(model.graph, _fold(model.graph, constants), constants)
     return model
+
+
+def _read(path: Path) -> ModelProto:
+    with suppress(DecodeError):
+        if (model := onnx.load(path)).graph.node:
+            return model
+    raise InputError(f"{path} is not an ONNX file")
 
 
 def _take_weights(graph: GraphProto, path: Path) -> dict[str, Array]:

@@ -4,6 +4,7 @@ import hashlib
 import logging
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -30,8 +31,9 @@ def load_graph(
         raise InputError(f"model folder {folder} has no {graph}.onnx")
     quantised = backend.precision == "int8" and ranges_file(folder, graph).is_file()
     cached = cache_folder() / f"{graph}-{_key(folder, graph, sizes, quantised)}.onnx"
-    if not cached.is_file():
-        _write_atomically(cached, _convert(folder, graph, sizes, quantised))
+    with suppress(InputError):  # the entry is missing or damaged
+        return backend.load(cached, threads)
+    _write_atomically(cached, _convert(folder, graph, sizes, quantised))
     return backend.load(cached, threads)
 
 

@@ -6,18 +6,16 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+import torch
+from safetensors.torch import save_file
+from torch import nn
+from torch.nn import functional
 
-torch = pytest.importorskip("torch")
-
-from safetensors.torch import save_file  # noqa: E402
-
-from masktrail.backends.select import open_backend  # noqa: E402
-from masktrail.errors import MasktrailError  # noqa: E402
-from masktrail.models.store import load_graph  # noqa: E402
-from masktrail_export.calibration import Histogram, calibrate  # noqa: E402
-from masktrail_export.graphs import compare_graph, export_graph  # noqa: E402
-
-nn, functional = torch.nn, torch.nn.functional
+from masktrail.backends.select import open_backend
+from masktrail.errors import MasktrailError
+from masktrail.models.store import load_graph
+from masktrail_export.calibration import Histogram, calibrate
+from masktrail_export.graphs import compare_graph, export_graph
 
 
 class Net(nn.Module):
