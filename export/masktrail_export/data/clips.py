@@ -33,7 +33,14 @@ def draw_starts(seen: Sightings, clips: int, size: int) -> Tensor:
     return torch.multinomial(seen.weight * suitable * crowds, clips, True).sort().values
 
 
-def cut_clips(corpus: Corpus, starts: Tensor, frames: int, size: int, stray: float = 0.04) -> Clips:
+def cut_clips(
+    corpus: Corpus,
+    starts: Tensor,
+    frames: int,
+    size: int,
+    stray: float = 0.04,
+    dyes: Tensor | None = None,
+) -> Clips:
     """`stray` is the chance that a crop misses its object altogether."""
     seen, chance = corpus.sightings, Chance(len(starts), starts.device)
     rows = _walk(seen, starts, frames, chance)
@@ -59,7 +66,8 @@ def cut_clips(corpus: Corpus, starts: Tensor, frames: int, size: int, stray: flo
     centre = (seen.box[rows][..., :2] + seen.box[rows][..., 2:]) / 2
     x = _spread(centre[..., 0]) + _spread(flip * cos) * across - _spread(flip * sin) * down
     y = _spread(centre[..., 1]) + _spread(sin) * across + _spread(cos) * down
-    scene = spoil.recoloured(corpus.cut(rows, x, y), chance)
+    dyes = spoil.draw_dyes(chance) if dyes is None else dyes
+    scene = spoil.recoloured(corpus.cut(rows, x, y), chance, dyes)
 
     unhidden = scene[:, :, 3]
     labelled = torch.cat([(-sides / 2 - miss) / half, (sides / 2 - miss) / half], dim=2)

@@ -11,17 +11,21 @@ from masktrail_export.data.chance import Chance
 from masktrail_export.data.geometry import moved, pixel_centres, smooth
 
 
-def recoloured(scene: Tensor, chance: Chance) -> Tensor:
-    frames = scene.shape[1]
-    identity = torch.eye(3, device=scene.device)
+def draw_dyes(chance: Chance) -> Tensor:
+    """(clips, 3, 3) mixes of colour channels. A dyed object is as good as another object."""
+    identity = torch.eye(3, device=chance.device)
     shuffled = identity[chance.uniform(0, 1, 3).argsort()]
     mix = torch.lerp(identity, shuffled, chance.coin(0.4, 1, 1) * chance.uniform(0.3, 1, 1, 1))
     saturation = chance.log_uniform(0.5, 1.5, 1, 1) * chance.coin(0.95, 1, 1)
-    mix = (mix - 1 / 3) * saturation + 1 / 3
-    gain = chance.normal(0.2, 1, 1) + chance.normal(0.05, 1, 3)
-    gain = (gain + chance.normal(0.06, frames, 1) + chance.normal(0.015, frames, 3)).exp()
-    colours = torch.einsum("nij,ntjhw->ntihw", mix, scene[:, :, :3]) * gain[..., None, None]
-    colours = colours.clamp(1e-4, 1) ** chance.log_uniform(0.7, 1.4, 1, 1, 1, 1)
+    gain = (chance.normal(0.15, 1, 1) + chance.normal(0.05, 3, 1)).exp()
+    return ((mix - 1 / 3) * saturation + 1 / 3) * gain
+
+
+def recoloured(scene: Tensor, chance: Chance, dyes: Tensor) -> Tensor:
+    frames = scene.shape[1]
+    light = (chance.normal(0.08, frames, 1) + chance.normal(0.015, frames, 3)).exp()
+    colours = torch.einsum("nij,ntjhw->ntihw", dyes, scene[:, :, :3]) * light[..., None, None]
+    colours = colours.clamp(1e-4, 1) ** chance.log_uniform(0.78, 1.28, 1, 1, 1, 1)
     return torch.cat([colours, scene[:, :, 3:]], dim=2)
 
 

@@ -30,17 +30,19 @@ def train_stm(corpus: Corpus, work: Path, minutes: float, start: Path | None = N
     fresh = [value for name, value in model.named_parameters() if ".resnet." not in name]
     groups = [{"params": pretrained, "lr": PRETRAINED_RATE}, {"params": fresh, "lr": RATE}]
 
-    def losses(step: int, progress: float) -> Losses:
+    def variant_at(step: int, progress: float) -> tuple[int, int, bool]:
+        return *ROTA[step % len(ROTA)], progress >= FREEZE_STATISTICS_AT
+
+    def losses(variant: tuple[int, int, bool]) -> Losses:
+        size, count, frozen = variant
         for module in model.modules():
             if isinstance(module, nn.BatchNorm2d):
-                module.training = progress < FREEZE_STATISTICS_AT
+                module.training = not frozen
                 module.momentum = 0.02
-        size, count = ROTA[step % len(ROTA)]
         starts = draw_starts(corpus.sightings, count if on_gpu else count // CPU_SHRINK, size)
         clips = cut_clips(corpus, starts, FRAMES, size)
         with torch.autocast(device.type, torch.bfloat16, enabled=on_gpu):
             return clip_losses(model, clips)
 
-    optimiser = torch.optim.AdamW(groups, weight_decay=0.03, fused=on_gpu)
-    trained = fit(model, optimiser, losses, work / "stm.checkpoint", minutes)
+    trained = fit(model, groups, variant_at, losses, work / "stm.checkpoint", minutes)
     save_weights(trained, work / "stm.safetensors")

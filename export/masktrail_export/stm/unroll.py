@@ -41,7 +41,10 @@ def clip_losses(model: CropStm, clips: Clips) -> Losses:
     mask = torch.where(passable[:, None, None, None], detected[0], clips.masks[:, 0].round())
     memory = [memorise(0, mask)]
     for frame in range(1, frames):
-        priors, truth = _priors(clips, frame, mask.detach(), chance), clips.masks[:, frame]
+        priors, truth = (
+            propagation_priors(clips, frame, mask.detach(), chance),
+            clips.masks[:, frame],
+        )
         logits, box, visible = model.propagate(features[frame], priors, torch.stack(memory, dim=1))
         shows, whole = clips.visible[:, frame], clips.boxes[:, frame]
         error = (box * 2 - 1 - whole).abs() / (whole[:, 2:] - whole[:, :2]).clamp(0.2).repeat(1, 2)
@@ -78,7 +81,7 @@ def hard_iou(first: Tensor, second: Tensor) -> Tensor:
     return (first & second).sum((1, 2, 3)) / (first | second).sum((1, 2, 3)).clamp(min=1)
 
 
-def _priors(clips: Clips, frame: int, last_mask: Tensor, chance: Chance) -> Tensor:
+def propagation_priors(clips: Clips, frame: int, last_mask: Tensor, chance: Chance) -> Tensor:
     """The last frame's masks, moved as the object's box is expected to move."""
     expected, was = clips.expected[:, frame], clips.boxes[:, frame - 1]
     was = torch.where(clips.visible[:, frame - 1, None] > 0.1, was, clips.expected[:, frame - 1])

@@ -1,5 +1,66 @@
-"""The window around an object, and moving pixels between it and the frame."""
+"""The window around an object, the size of its crop, and cutting it from the frame."""
+
+import cv2
+import numpy as np
+
+from masktrail.arrays import Array, Floats, Ints
+from masktrail.boxes import box_areas, box_sizes
 
 MARGIN_SHARE = 0.35  # of the root of the box's area, on every side
 MARGIN_PIXELS = 8.0
 CROP_SIZES = (64, 96, 128, 192, 256)
+
+_SIZES = np.array(CROP_SIZES)
+_SLACK = 1.2
+
+
+def windows_around(boxes: Floats) -> Floats:
+    margins = MARGIN_SHARE * np.sqrt(box_areas(boxes)) + MARGIN_PIXELS
+    windows: Floats = boxes + margins[:, None] * (-1, -1, 1, 1)
+    return windows
+
+
+def choose_sizes(boxes: Floats, detail: float, budget: float) -> Ints:
+    """A crop size for each box: `detail` crop pixels to a frame pixel, or fewer.
+
+    The largest crops shrink until all of them together hold at most `budget` pixels.
+    """
+    sides = np.sqrt(box_areas(windows_around(boxes))) * detail
+    wanted = _SIZES[np.maximum(np.searchsorted(_SIZES, sides, "right") - 1, 0)]
+    affordable = (np.minimum(wanted, _SIZES[:, None]) ** 2).sum(axis=1) <= budget
+    return np.minimum(wanted, _SIZES[affordable].max(initial=CROP_SIZES[0]))
+
+
+def revise_sizes(sizes: Ints, boxes: Floats, detail: float, budget: float) -> Ints:
+    """Keep the sizes that are nearly right, since each change blurs an object's memory."""
+    smallest = choose_sizes(boxes, detail / _SLACK, budget / _SLACK)
+    largest = choose_sizes(boxes, detail * _SLACK, budget * _SLACK)
+    fitting = (sizes >= smallest) & (sizes <= largest)
+    return sizes if fitting.all() else np.where(fitting, sizes, choose_sizes(boxes, detail, budget))
+
+
+def cut(
+    image: Array, window: Floats, size: tuple[int, int], interpolation: int = cv2.INTER_LINEAR
+) -> Array:
+    """The window's pixels, stretched to a width and height; 0 outside the image."""
+    x1, y1, x2, y2 = window.tolist()
+    across, down = (x2 - x1) / size[0], (y2 - y1) / size[1]
+    source = np.array([[across, 0, x1 + across / 2 - 0.5], [0, down, y1 + down / 2 - 0.5]])
+    return cv2.warpAffine(image, source, size, flags=interpolation | cv2.WARP_INVERSE_MAP)
+
+
+def to_window(boxes: Floats, windows: Floats) -> Floats:
+    """Boxes in units that run from 0 to 1 across their windows."""
+    return (boxes - np.tile(windows[..., :2], 2)) / np.tile(box_sizes(windows), 2)
+
+
+def from_window(boxes: Floats, windows: Floats) -> Floats:
+    return boxes * np.tile(box_sizes(windows), 2) + np.tile(windows[..., :2], 2)
+
+
+def filled(boxes: Floats, size: int) -> Array:
+    """(N, size, size) uint8: 1 where a pixel's centre is inside a box given from 0 to 1."""
+    ticks = (np.arange(size) + 0.5) / size
+    inside = (ticks >= boxes[:, :2, None]) & (ticks < boxes[:, 2:, None])
+    rectangles: Array = (inside[:, :1] & inside[:, 1, :, None]).view(np.uint8)
+    return rectangles

@@ -1,0 +1,48 @@
+"""Where masks compete for the pixels of a frame."""
+
+from collections.abc import Collection, Mapping
+
+import cv2
+import numpy as np
+
+from masktrail.arrays import Array
+from masktrail.masks.candidate import EVEN_ODDS, Candidate
+from masktrail.patch import Patch
+
+
+class Canvas:
+    """One owner for each pixel. Only the parts that masks touch are ever visited."""
+
+    def __init__(self, size: tuple[int, int]) -> None:
+        self.owners: Array = np.zeros(size, np.uint16)  # the owner's row plus 1
+        self._bids: Array = np.zeros(size, np.uint8)
+        self._used: list[tuple[slice, slice]] = []
+
+    def paint(
+        self, candidates: Mapping[int, Candidate], favoured: Collection[int] = ()
+    ) -> dict[int, Patch]:
+        """Replace what is on the canvas, and give each row the pixels that it won.
+
+        The strongest claim wins, weighted by confidence; favoured rows bid above all others.
+        """
+        for window in self._used:
+            self.owners[window] = self._bids[window] = 0
+        self._used = []
+        for row, candidate in candidates.items():
+            self.add(row, candidate, row in favoured)
+        return {
+            row: Patch.around(self.owners[item.patch.window] == row + 1, *item.placed[:2])
+            for row, item in candidates.items()
+        }
+
+    def add(self, row: int, candidate: Candidate, favoured: bool) -> None:
+        claims, window = candidate.placed[2], candidate.patch.window
+        if not claims.size:
+            return
+        weight = candidate.confidence
+        floor = 1 + EVEN_ODDS * favoured
+        bids = cv2.addWeighted(claims, weight, claims, 0, floor - weight * EVEN_ODDS)
+        won = candidate.patch.mask & (bids > self._bids[window])
+        np.copyto(self._bids[window], bids, where=won)
+        np.copyto(self.owners[window], row + 1, where=won)
+        self._used.append(window)

@@ -1,0 +1,69 @@
+"""What each object remembers. The bank stores; this only decides on slots."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from masktrail.arrays import Array, Ints
+from masktrail.backends.base import Backend
+from masktrail.masks.candidate import Candidate
+from masktrail.masks.crops import CROP_SIZES
+from masktrail.masks.propagator import Propagator
+from masktrail.masks.settings import MaskSettings
+
+_ANCHOR, _LATEST, _FIRST_PERIODIC = 0, 1, 2
+_ANCHOR_TOLERANCE = 0.05
+
+
+class Memory:
+    def __init__(
+        self, settings: MaskSettings, rows: int, propagator: Propagator, backend: Backend
+    ) -> None:
+        self._settings, self._propagator = settings, propagator
+        self._banks = {
+            size: backend.allocate(rows, settings.memory_slots, propagator.entry_shape(size))
+            for size in CROP_SIZES
+        }
+        self.sizes = np.zeros(rows, np.int64)  # of the crops that each row's entries suit
+        self._anchor_quality = np.zeros(rows)
+        self._periodic_at = np.zeros(rows)
+        self._periodic_writes = np.zeros(rows, np.int64)
+
+    def read(self, rows: Ints, size: int) -> Array:
+        return self._banks[size].read(rows)
+
+    def seed(self, row: int, candidate: Candidate) -> None:
+        """Fill all of a new object's slots, so that nothing of the row's last object is left."""
+        self.sizes[row] = len(candidate.crop)
+        self._anchor_quality[row] = candidate.quality
+        self._periodic_at[row], self._periodic_writes[row] = -np.inf, 0
+        self._write(row, list(range(self._settings.memory_slots)), candidate.entry[None])
+
+    def resize(self, rows: Ints, sizes: Ints) -> None:
+        for index in np.flatnonzero(sizes != self.sizes[rows]):
+            row = int(rows[index])
+            (entries,) = self.read(np.array([row]), int(self.sizes[row]))
+            self.sizes[row] = sizes[index]
+            self._write(row, list(range(len(entries))), entries)
+
+    def update(self, masks: Mapping[int, Candidate], vouched: set[int], time: float) -> None:
+        """Remember the sure masks. One that a detection vouches for may replace the anchor."""
+        settings = self._settings
+        for row, candidate in masks.items():
+            if candidate.confidence < settings.memory_confidence:
+                continue
+            slots = [_LATEST]
+            if time - self._periodic_at[row] >= settings.memory_period:
+                turn = self._periodic_writes[row] % (settings.memory_slots - _FIRST_PERIODIC)
+                slots.append(_FIRST_PERIODIC + turn)
+                self._periodic_at[row] = time
+                self._periodic_writes[row] += 1
+            if row in vouched and candidate.quality > self._anchor_quality[row] - _ANCHOR_TOLERANCE:
+                slots.append(_ANCHOR)
+                self._anchor_quality[row] = candidate.quality
+            self._write(row, slots, candidate.entry[None])
+
+    def _write(self, row: int, slots: list[int], entries: Array) -> None:
+        size = int(self.sizes[row])
+        entries = self._propagator.refit(entries, size)
+        self._banks[size].write(np.full(len(slots), row), np.array(slots), entries)

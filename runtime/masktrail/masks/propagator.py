@@ -1,0 +1,38 @@
+"""The contract that every mask model keeps."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from masktrail.arrays import Array, Bools, Floats, Image, Ints
+from masktrail.masks.candidate import Candidate
+
+
+@dataclass(frozen=True)
+class Search:
+    """Objects to look for, all with crops of one size."""
+
+    size: int
+    rows: Ints  # (N,)
+    boxes: Floats  # (N, 4), where they are expected
+    last_boxes: Floats  # (N, 4), where they were in the last frame
+    last_owners: Array  # (height, width): each pixel's row plus 1 in the last frame
+    memory: Array  # as the bank gives it
+
+
+class Propagator(Protocol):
+    """It owns its encoder and the layout of memory entries, and holds no stream state."""
+
+    def entry_shape(self, size: int) -> tuple[int, ...]:
+        """Of a memory entry that was made from a crop of this size."""
+
+    def refit(self, entries: Array, size: int) -> Array:
+        """Entries, with any leading dimensions, as crops of this size need them."""
+
+    def propagate(self, image: Image, search: Search) -> list[Candidate]:
+        """Find known objects again."""
+
+    def segment(self, image: Image, boxes: Floats, size: int) -> list[Candidate]:
+        """Make a mask of the object in each box."""
+
+    def adopt(self, image: Image, mask: Bools, size: int) -> Candidate:
+        """Take a frame-sized mask, which is not empty, exactly as it is."""

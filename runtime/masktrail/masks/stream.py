@@ -1,0 +1,182 @@
+"""The masks of one stream: their memory, and their way through each frame."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from masktrail.arrays import Bools, Floats, Image, Ints
+from masktrail.backends.base import Backend
+from masktrail.boxes import box_intersections
+from masktrail.detections import Detections
+from masktrail.masks.candidate import Candidate
+from masktrail.masks.canvas import Canvas
+from masktrail.masks.crops import choose_sizes, revise_sizes
+from masktrail.masks.evidence import gather_cues
+from masktrail.masks.memory import Memory
+from masktrail.masks.propagator import Propagator, Search
+from masktrail.masks.search import probe_boxes
+from masktrail.masks.selection import Pair, Selector
+from masktrail.masks.settings import MaskSettings
+from masktrail.patch import Patch
+from masktrail.tracking.cues import Cues
+from masktrail.tracking.tracks import Matches, Tracks
+
+_NO_MASK = Patch(0, 0, np.zeros((0, 0), bool))
+_BATCH_PIXELS = 1 << 16  # larger batches are no faster, and their buffers would never be freed
+_PROBE_AFTER = 0.2  # seconds
+_PROBE_CONFIDENCE = 0.85
+
+
+class MaskStream:
+    """For each frame call `propagate`, on keyframes `segment` and `select`, then `settle`."""
+
+    def __init__(
+        self,
+        settings: MaskSettings,
+        tracks: Tracks,
+        size: tuple[int, int],
+        propagator: Propagator,
+        selector: Selector,
+        backend: Backend,
+    ) -> None:
+        self.size = size
+        self._settings, self._tracks = settings, tracks
+        self._propagator, self._selector = propagator, selector
+        self._memory = Memory(settings, len(tracks.boxes), propagator, backend)
+        self._canvas = Canvas(size)
+        self._last_boxes = tracks.boxes.copy()
+        self._last_patches: dict[int, Patch] = {}
+        self._prompts: dict[int, Candidate] = {}
+        self._prompted_image: Image | None = None
+        self._turn = 0
+        # Of the frame in progress:
+        self._chosen: dict[int, Candidate] = {}
+        self._vouched: set[int] = set()
+        self._painted: dict[int, Patch] = {}
+
+    def prepare_prompt(self, image: Image, box: Floats, mask: Bools | None) -> Candidate:
+        size = int(self._sizes_for(np.vstack([box, self._tracks.boxes[self._searched()]]))[0])
+        if mask is not None:
+            return self._propagator.adopt(image, mask, size)
+        return replace(self._propagator.segment(image, box[None], size)[0], confidence=1.0)
+
+    def start(self, row: int, image: Image, prompt: Candidate) -> None:
+        """Remember an object added by hand. If the next frame is this image, it gets this mask."""
+        if not self._was_prompted_on(image):
+            self._prompted_image, self._prompts = image.copy(), {}
+        self._prompts[row] = prompt
+        self._memory.seed(row, prompt)
+        self._canvas.add(row, prompt, favoured=True)
+        self._last_boxes[row] = prompt.box
+
+    def propagate(self, image: Image) -> tuple[Ints, Floats, Floats]:
+        """Rows that were looked for, their boxes, and the confidence in each."""
+        tracks, settings, rows = self._tracks, self._settings, self._searched()
+        sizes = revise_sizes(
+            self._memory.sizes[rows], tracks.boxes[rows], settings.detail, settings.budget
+        )
+        self._memory.resize(rows, sizes)
+        found = dict(zip(rows.tolist(), self._search(image, rows, tracks.boxes[rows]), strict=True))
+        for row in rows[tracks.manual[rows] & (tracks.unseen_for[rows] > _PROBE_AFTER)].tolist():
+            found[row] = self._probe(image, row, found[row])
+        if self._was_prompted_on(image):
+            found |= {row: prompt for row, prompt in self._prompts.items() if row in found}
+        self._prompted_image, self._prompts = None, {}
+
+        self._chosen, self._vouched = found, set()
+        sure = tracks.settings.visible_confidence
+        self._paint([row for row in found if found[row].confidence >= sure and tracks.ids[row]])
+        for row, patch in self._painted.items():
+            # A mask that another object has mostly won was on that object, or is behind it.
+            found[row].confidence *= (patch.area / max(found[row].patch.area, 1)) ** 0.5
+        boxes = np.array([item.box for item in found.values()]).reshape(-1, 4)
+        return rows, boxes, np.array([item.confidence for item in found.values()])
+
+    def segment(self, image: Image, detections: Detections) -> tuple[list[Candidate], Cues | None]:
+        if not len(detections):
+            return [], None
+        tracks, rows, boxes = self._tracks, self._tracks.rows, detections.boxes
+        detected = _in_batches(
+            self._sizes_for(boxes),
+            lambda which, size: self._propagator.segment(image, boxes[which], size),
+        )
+        known = [self._painted.get(row, _NO_MASK) for row in rows.tolist()]
+        alike = (tracks.classes[rows, None] == detections.classes) | tracks.manual[rows, None]
+        return detected, gather_cues(known, detected, alike, self._settings)
+
+    def select(self, detected: list[Candidate], matches: Matches) -> None:
+        tracks, pairs = self._tracks, {}
+        for row, index, born in zip(
+            matches.rows.tolist(), matches.detections, matches.born, strict=True
+        ):
+            if born:
+                self._memory.seed(row, detected[index])
+            if born or row not in self._painted:
+                self._chosen[row] = detected[index]
+            elif not tracks.manual[row]:  # what such an object is, only the user can say
+                last_area = self._last_patches.get(row, _NO_MASK).area
+                pairs[row] = Pair(self._chosen[row], detected[index], last_area, tracks.scores[row])
+        choices = self._selector.prefers_detected(list(pairs.values()))
+        for (row, pair), prefers_detected in zip(pairs.items(), choices, strict=True):
+            self._chosen[row] = pair.detected if prefers_detected else pair.propagated
+        self._vouched = set(matches.rows[~tracks.manual[matches.rows]].tolist())
+        self._painted = {}
+
+    def settle(self, rows: Ints, time: float) -> tuple[list[Patch], list[Candidate | None]]:
+        """The final masks of the rows that are reported, and the candidates they came from."""
+        shown = {row: self._chosen[row] for row in sorted(rows.tolist()) if row in self._chosen}
+        if not shown or shown.keys() != self._painted.keys():
+            self._paint(list(shown))
+        self._memory.update(shown, self._vouched, time)
+        self._last_patches, self._last_boxes = self._painted, self._tracks.boxes.copy()
+        self._turn += 1
+        patches = [self._painted.get(row, _NO_MASK) for row in rows.tolist()]
+        return patches, [shown.get(row) for row in rows.tolist()]
+
+    def _searched(self) -> Ints:
+        tracks, rows = self._tracks, self._tracks.rows
+        frame = np.array([[0.0, 0.0, *self.size[::-1]]])
+        inside = box_intersections(tracks.boxes[rows], frame)[:, 0] > 0
+        recent = tracks.visible[rows] | (tracks.unseen_for[rows] <= self._settings.search_for)
+        return rows[tracks.manual[rows] | (inside & recent & ~tracks.table.refuted[rows])]
+
+    def _search(self, image: Image, rows: Ints, boxes: Floats) -> list[Candidate]:
+        def run(which: Ints, size: int) -> list[Candidate]:
+            batch, owners = rows[which], self._canvas.owners
+            memory = self._memory.read(batch, size)
+            search = Search(size, batch, boxes[which], self._last_boxes[batch], owners, memory)
+            return self._propagator.propagate(image, search)
+
+        return _in_batches(self._memory.sizes[rows], run)
+
+    def _probe(self, image: Image, row: int, expected: Candidate) -> Candidate:
+        """No detector will bring this object back, so look further afield."""
+        tracks = self._tracks
+        if expected.confidence >= tracks.settings.visible_confidence:
+            return expected
+        boxes = probe_boxes(tracks.boxes[row], tracks.unseen_for[row], self._turn, self.size)
+        probes = self._search(image, np.full(len(boxes), row), boxes)
+        best = max(probes, key=lambda probe: probe.confidence)
+        return best if best.confidence >= _PROBE_CONFIDENCE else expected
+
+    def _paint(self, rows: list[int]) -> None:
+        favoured = [row for row in rows if self._tracks.manual[row]]
+        self._painted = self._canvas.paint({row: self._chosen[row] for row in rows}, favoured)
+
+    def _sizes_for(self, boxes: Floats) -> Ints:
+        return choose_sizes(boxes, self._settings.detail, self._settings.budget)
+
+    def _was_prompted_on(self, image: Image) -> bool:
+        return self._prompted_image is not None and np.array_equal(image, self._prompted_image)
+
+
+def _in_batches(sizes: Ints, run: Callable[[Ints, int], list[Candidate]]) -> list[Candidate]:
+    """Run objects of one crop size together; the candidates come back in the objects' order."""
+    candidates: dict[int, Candidate] = {}
+    for size in set(sizes.tolist()):
+        which, most = np.flatnonzero(sizes == size), max(_BATCH_PIXELS // size**2, 1)
+        for start in range(0, len(which), most):
+            batch = which[start : start + most]
+            candidates.update(zip(batch.tolist(), run(batch, size), strict=True))
+    return [candidates[index] for index in range(len(sizes))]

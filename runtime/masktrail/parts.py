@@ -1,0 +1,50 @@
+"""The models that a tracker runs. None of them holds stream state."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from masktrail.arrays import Ints
+from masktrail.backends.base import Backend
+from masktrail.backends.select import open_backend
+from masktrail.config import Config
+from masktrail.detectors.base import Detector
+from masktrail.detectors.labels import COCO_LABELS, wanted_classes
+from masktrail.detectors.select import open_detector
+from masktrail.masks.crop_stm import CropStm
+from masktrail.masks.propagator import Propagator
+from masktrail.masks.selection import Selector
+from masktrail.models.store import SHIPPED
+from masktrail.tracking.matchers import open_matcher
+from masktrail.tracking.matching import Matcher
+
+_THREADS = 2
+
+
+@dataclass(frozen=True)
+class Parts:
+    backend: Backend
+    detector: Detector | None
+    propagator: Propagator
+    selector: Selector
+    matcher: Matcher
+    labels: Sequence[str]
+    wanted: Ints | None  # the classes to track; None for all
+
+    @classmethod
+    def load(cls, config: Config) -> "Parts":
+        backend = open_backend(config.backend, config.precision)
+        detector = open_detector(config.detector, backend, config.classes, _THREADS)
+        labels = detector.labels if detector else COCO_LABELS
+        wanted = np.flatnonzero(wanted_classes(labels, config.classes))
+        folder = config.models or SHIPPED
+        return cls(
+            backend=backend,
+            detector=detector,
+            propagator=CropStm(backend, folder / "stm", threads=1 if detector else _THREADS),
+            selector=Selector(config.masks.selection, backend, folder / "selector"),
+            matcher=open_matcher(config.tracks, backend, config.models),
+            labels=labels,
+            wanted=wanted if config.classes else None,
+        )

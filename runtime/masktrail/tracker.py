@@ -1,0 +1,234 @@
+"""The tracker: one stream of frames in, ids and masks out."""
+
+import math
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
+from numbers import Integral, Real
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from masktrail.arrays import Image
+from masktrail.checks import checked_box, checked_image, checked_mask
+from masktrail.config import ConfigChoice, load_config
+from masktrail.detections import Detections
+from masktrail.errors import InputError
+from masktrail.frame import Frame
+from masktrail.lookahead import read_ahead
+from masktrail.masks.stream import MaskStream
+from masktrail.parts import Parts
+from masktrail.patch import Patch
+from masktrail.result import Event, Result
+from masktrail.tracking.camera import CameraMotion
+from masktrail.tracking.keyframes import Schedule, worth_a_look
+from masktrail.tracking.tracks import Tracks
+
+_UNNAMED = -1  # the class of an object added by hand
+_MOST_AHEAD = 12  # frames
+
+
+class Tracker:
+    """Follows the objects of one stream. Use it from one thread at a time."""
+
+    def __init__(
+        self,
+        config: ConfigChoice = "default",
+        *,
+        classes: Iterable[str] | None = None,
+        detector: str | os.PathLike[str] | None = None,
+        backend: str | None = None,
+        settings: Mapping[str, object] | None = None,
+    ) -> None:
+        """`config` is a preset or a YAML file; `settings` overrides it by dotted keys."""
+        self.config = load_config(
+            config, settings, classes=classes, detector=detector, backend=backend
+        )
+        self._parts = Parts.load(self.config)
+        self.backend = self._parts.backend
+        spacing = getattr(
+            self._parts.detector, "spacing", 5 if self.config.detector.name == "detr" else 3
+        )
+        self.keyframe_spacing = self.config.keyframes.every or spacing
+        self._worker = ThreadPoolExecutor(1, "masktrail-detector")
+        self.reset()
+
+    def __enter__(self) -> "Tracker":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def step(
+        self,
+        frame: Image | None = None,
+        time: float | None = None,
+        detections: ArrayLike | None = None,
+    ) -> Result:
+        """Track one frame: BGR uint8, at `time` seconds.
+
+        `detections`, rows of x1, y1, x2, y2, score, class, make it a keyframe; no rows means that
+        nothing was seen. With detections the frame may be None, and then there are no masks.
+        """
+        if time is None:
+            time = 0.0 if self._time is None else self._time + 1 / self.config.frame_rate
+        given = None if detections is None else Detections.from_rows(detections)
+        accepted = self._accept(Frame(self._index, time, frame, given))
+        return self._advance(accepted, self._look(accepted))
+
+    def run(self, frames: Iterable[Frame]) -> Iterator[Result]:
+        """Track a whole file. It gives what `step` gives, but the detector works ahead.
+
+        The last result also ends every track.
+        """
+        submitted = ((frame, self._look(frame)) for frame in map(self._accept, frames))
+        ahead = min(2 * self.keyframe_spacing, _MOST_AHEAD)
+        for (frame, answer), is_last in read_ahead(submitted, ahead):
+            result = self._advance(frame, answer)
+            yield replace(result, events=result.events + self.finish()) if is_last else result
+
+    def add(
+        self,
+        frame: Image,
+        *,
+        box: ArrayLike | None = None,
+        mask: ArrayLike | None = None,
+        id: int | None = None,
+    ) -> int:
+        """Follow the object in a box or under a mask, whatever it is, and return its id.
+
+        `frame` is the one that was last given to `step`, or the one that will be given next.
+        """
+        image = checked_image(frame)
+        self._check_size(image)
+        if id is not None and not isinstance(id, Integral):
+            raise InputError(f"an id must be a whole number, got {id!r}")
+        if box is not None and mask is None:
+            pixels, corners = None, checked_box(box, image)
+        elif mask is not None and box is None:
+            pixels = checked_mask(mask, image)
+            corners = Patch.around(pixels).box
+        else:
+            raise InputError("give either a box or a mask")
+        masks = self._masks or self._new_masks(image)
+        prompt = masks.prepare_prompt(image, corners, pixels)
+        row = self._tracks.start(corners, _UNNAMED, id)
+        masks.start(row, image, prompt)
+        self._masks = masks
+        return int(self._tracks.ids[row])
+
+    def remove(self, id: int) -> None:
+        """Stop following an object. Its end event comes with the next result."""
+        if not isinstance(id, Integral):
+            raise InputError(f"an id must be a whole number, got {id!r}")
+        self._tracks.end(id)
+
+    def finish(self) -> list[Event]:
+        """End every track, as at the end of a stream, and return the events that say so."""
+        return self._tracks.end_all()
+
+    def reset(self) -> None:
+        """Forget the stream, and keep the models. Ids start again from 1."""
+        self._tracks = Tracks(self.config.tracks, self._parts.matcher)
+        self._schedule = Schedule(self.keyframe_spacing, self.config.keyframes.longest_gap)
+        self._camera = CameraMotion()
+        self._masks: MaskStream | None = None
+        self._index = 0
+        self._time: float | None = None
+
+    def close(self) -> None:
+        self._worker.shutdown(cancel_futures=True)
+
+    def _advance(self, frame: Frame, answer: "Future[Detections] | None") -> Result:
+        image, tracks, masks = frame.image, self._tracks, self._masks
+        if image is None or masks is None:
+            tracks.predict(frame.time)
+            if answer:
+                tracks.correct(self._sift(answer.result()))
+            return self._settle(frame, keyframe=answer is not None)
+
+        steady = not self.config.masks.camera_motion
+        camera = None if steady else self._camera.estimate(image, tracks.boxes[tracks.visible])
+        tracks.predict(frame.time, camera)
+        tracks.follow(*masks.propagate(image))
+        if answer:
+            detections = self._sift(answer.result())
+            detected, cues = masks.segment(image, detections)
+            masks.select(detected, tracks.correct(detections, cues))
+        return self._settle(frame, keyframe=answer is not None)
+
+    def _accept(self, frame: Frame) -> Frame:
+        """Check a frame, and only then count it."""
+        image = None if frame.image is None else checked_image(frame.image)
+        self._check_size(image)
+        if image is None and frame.detections is None and self._time is None:
+            raise InputError("a frame must be a uint8 array, or come with detections; got None")
+        if not isinstance(frame.time, Real) or not math.isfinite(frame.time):
+            raise InputError(f"time must be a finite number of seconds, got {frame.time!r}")
+        if self._time is not None and frame.time < self._time:
+            raise InputError(f"time ran backwards, from {self._time} s to {frame.time} s")
+        if image is not None and self._masks is None:
+            self._masks = self._new_masks(image)
+        self._index, self._time = frame.index + 1, float(frame.time)
+        return Frame(frame.index, self._time, image, frame.detections)
+
+    def _check_size(self, image: Image | None) -> None:
+        sizes = self._masks and self._masks.size, None if image is None else image.shape[:2]
+        if sizes[0] != sizes[1] and (self._masks or self._time is not None):
+            was, now = (f"{size[1]}x{size[0]}" if size else "None" for size in sizes)
+            raise InputError(
+                f"this stream's frames are {was}, got {now}; call reset() to start another stream"
+            )
+
+    def _look(self, frame: Frame) -> "Future[Detections] | None":
+        """The frame's detections, which may come later, or None if nobody looks."""
+        given, detector = frame.detections, self._parts.detector
+        is_keyframe = self._schedule.is_keyframe(frame.time, given is not None)
+        if given is not None:
+            answer: Future[Detections] = Future()
+            answer.set_result(given)
+            return answer
+        if is_keyframe and detector and frame.image is not None:
+            return self._worker.submit(detector.detect, frame.image)
+        return None
+
+    def _sift(self, detections: Detections) -> Detections:
+        if self._parts.wanted is not None:
+            detections = detections[np.isin(detections.classes, self._parts.wanted)]
+        known = self._tracks.boxes[self._tracks.rows] if self._masks else None
+        most = self.config.keyframes.max_detections
+        return worth_a_look(detections, known, self.config.tracks, most)
+
+    def _settle(self, frame: Frame, keyframe: bool) -> Result:
+        tracks, masks, labels = self._tracks, self._masks, self._parts.labels
+        changes = tracks.settle(masks.size if masks else None)
+        rows = changes.rows
+        patches, chosen = masks.settle(rows, frame.time) if masks else (None, [None] * len(rows))
+        return Result(
+            frame=frame.index,
+            time=frame.time,
+            ids=tracks.ids[rows],
+            boxes=tracks.boxes[rows].astype(np.float32),
+            labels=[
+                "object"
+                if index == _UNNAMED
+                else labels[index]
+                if index < len(labels)
+                else str(index)
+                for index in tracks.classes[rows].tolist()
+            ],
+            scores=tracks.scores[rows].astype(np.float32),
+            origins=[item.origin if item else "detected" for item in chosen],
+            qualities=np.array([item.quality if item else 0 for item in chosen], np.float32),
+            events=changes.events,
+            keyframe=keyframe,
+            image=frame.image,
+            patches=patches,
+        )
+
+    def _new_masks(self, image: Image) -> MaskStream:
+        parts, size = self._parts, (image.shape[0], image.shape[1])
+        return MaskStream(
+            self.config.masks, self._tracks, size, parts.propagator, parts.selector, parts.backend
+        )
