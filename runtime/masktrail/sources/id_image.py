@@ -15,7 +15,7 @@ VOID = 255  # in the labels of DAVIS: pixels that are left out of the score
 def davis_palette() -> Array:
     """(256, 3) RGB. The bits of an id are dealt to the channels in turn, from the top bit down."""
     bits = np.arange(PALETTE_SIZE)[:, None] >> np.arange(9) & 1
-    return np.sum(bits.reshape(-1, 3, 3) * [[128], [64], [32]], axis=1, dtype=np.uint8)
+    return np.asarray([128, 64, 32] @ bits.reshape(-1, 3, 3), np.uint8)
 
 
 def read_id_image(path: Path) -> Ints:

@@ -56,7 +56,7 @@ def _split(line: str) -> list[str]:
 
 
 def _is_number(cell: str) -> bool:
-    return re.fullmatch(r"[-+.\d][-+.\deE]*", cell) is not None
+    return re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", cell) is not None
 
 
 def _is_header(cells: list[str]) -> bool:
