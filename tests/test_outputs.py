@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
 from footage import noise, result_of, write_video
-from masktrail import InputError
+from masktrail import InputError, MasktrailError
 from masktrail.outputs.overlay import draw_overlay
 from masktrail.outputs.recorder import Recorder
 from masktrail.outputs.rle import encode_patch
@@ -118,6 +118,15 @@ def test_a_run_without_results_replaces_nothing(tmp_path):
     targets = {"mot": tmp_path / "a.txt", "video": tmp_path / "a.mp4", "masks": tmp_path}
     record(plan_targets(targets, [SOURCE])[0], [])
     assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"] * 3
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
+@pytest.mark.parametrize("kind", ["jsonl", "video"])
+def test_a_full_disk_is_named_and_the_other_outputs_are_kept(tmp_path, kind):
+    (tmp_path / "full.mp4").symlink_to("/dev/full")
+    with pytest.raises(MasktrailError, match=r"full\.mp4: No space"):
+        record({"mot": tmp_path / "a.txt", kind: tmp_path / "full.mp4"}, [result_of(id_map(1))])
+    assert len(read_mot_table(tmp_path / "a.txt")) == 1
 
 
 def test_each_source_gets_its_own_paths(tmp_path):

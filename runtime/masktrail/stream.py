@@ -42,7 +42,7 @@ def track(
         source, frame_rate=chosen.frame_rate, detections=detections, max_frames=max_frames
     )
     first_ids = None if first_mask is None else read_first_mask(Path(first_mask), frames)
-    check_something_to_track(chosen, prompted=detections is not None or first_mask is not None)
+    check_something_to_track(chosen, has_detections=bool(detections), has_mask=bool(first_mask))
     # Built here, so that a wrong call raises at once and not at the first frame.
     tracker = Tracker(chosen)
 
@@ -89,6 +89,13 @@ def choose_detector(
     return NO_DETECTOR
 
 
-def check_something_to_track(config: Config, *, prompted: bool) -> None:
-    if config.detector.name == NO_DETECTOR and not prompted:
+def check_something_to_track(
+    config: Config, *, has_detections: bool = False, has_mask: bool = False
+) -> None:
+    if config.detector.name == NO_DETECTOR and not (has_detections or has_mask):
         raise InputError("with no detector, give detections or a first mask to track")
+    if has_detections and config.classes and "person" not in config.classes:
+        raise InputError(
+            f"given detections all count as 'person', so the classes {', '.join(config.classes)} "
+            "would leave nothing to track"
+        )

@@ -117,7 +117,7 @@ def _score_boxes(folders: Mapping[str, Path], run: _Run) -> Report:
     if run.read_from:
         tables = [read_mot_table(run.read_from / f"{name}.txt") for name in folders]
     else:
-        check_something_to_track(run.config, prompted=run.given_detections)
+        check_something_to_track(run.config, has_detections=run.given_detections)
         sources = [_open(folder, run) for folder in folders.values()]
         patterns: Targets = {"mot": run.save_to / f"{PLACEHOLDER}.txt"} if run.save_to else {}
         plans = plan_targets(patterns, sources)
@@ -139,7 +139,7 @@ def _score_masks(sequences: Mapping[str, MaskSequence], run: _Run, *, prompted: 
             scores[name] = score(sequence.truths(run.max_frames), found)
         return davis.report_of(scores)
 
-    check_something_to_track(run.config, prompted=prompted)
+    check_something_to_track(run.config, has_mask=prompted)
     sources = [_open(sequence.frames, run) for sequence in sequences.values()]
     patterns: Targets = {"masks": run.save_to / PLACEHOLDER} if run.save_to else {}
     plans = plan_targets(patterns, sources, [sequence.labels for sequence in sequences.values()])

@@ -29,7 +29,7 @@ def track(
     sources: Annotated[
         list[str],
         Argument(
-            metavar="SOURCE...",
+            metavar="SOURCE",
             help='A video, an image folder, a MOTChallenge sequence folder, or "demo".',
         ),
     ],
@@ -64,7 +64,7 @@ def track(
         detector=choose_detector(detector, has_detections=detections is not None),
         backend=backend,
     )
-    check_something_to_track(chosen, prompted=bool(detections or first_mask))
+    check_something_to_track(chosen, has_detections=bool(detections), has_mask=bool(first_mask))
     detection_files = _for_each(sources, detections, "--detections")
     mask_files = _for_each(sources, first_mask, "--first-mask")
     opened = [

@@ -16,6 +16,7 @@ TINT = 0.42
 GOLDEN_RATIO = 0.618034  # as a step of hue, it keeps nearby ids far apart in colour
 FONT = cv2.FONT_HERSHEY_SIMPLEX
 INK = (20, 20, 20)
+PLAIN_LABELS = {"person", "object"}  # shown by id alone, which keeps a crowd's tags apart
 
 
 def draw_overlay(result: Result) -> Image:
@@ -31,7 +32,9 @@ def draw_overlay(result: Result) -> Image:
     # Tags come last, so that no mask covers one.
     for row, patch in enumerate(result.patches):
         box = patch.box if patch.area else result.boxes[row]
-        _draw_tag(canvas, f"{result.labels[row]} {result.ids[row]}", box, colours[row], zoom)
+        label, object_id = result.labels[row], result.ids[row]
+        text = f"{object_id}" if label in PLAIN_LABELS else f"{label} {object_id}"
+        _draw_tag(canvas, text, box, colours[row], zoom)
     return canvas
 
 

@@ -1,9 +1,12 @@
 """All outputs of one source."""
 
-from contextlib import ExitStack, closing
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from masktrail.errors import InputError
+from av import FFmpegError
+
+from masktrail.errors import InputError, MasktrailError
 from masktrail.outputs.id_images import IdImageWriter
 from masktrail.outputs.jsonl import json_line
 from masktrail.outputs.mot import mot_lines, mots_lines
@@ -20,36 +23,50 @@ class Recorder:
     def __init__(self, targets: Targets, source: Source) -> None:
         self._targets = targets
         self._source = source
-        self._writers: list[Writer] = []
-        self._open_writers = ExitStack()
+        self._writers: dict[Path, Writer] = {}
 
     def write(self, result: Result) -> None:
         if not self._writers:
-            self._writers = [
-                self._open_writers.enter_context(closing(self._open(kind, path)))
-                for kind, path in self._targets.items()
-            ]
-        for writer in self._writers:
-            writer.write(result)
+            for kind, path in self._targets.items():
+                with _naming_failures(path, InputError):
+                    self._writers[path] = self._open(kind, path)
+        for path, writer in self._writers.items():
+            with _naming_failures(path):
+                writer.write(result)
 
     def close(self) -> None:
-        self._open_writers.close()
+        """Close every output, also when one of them fails."""
+        with ExitStack() as stack:
+            for path, writer in self._writers.items():
+                stack.callback(_close, path, writer)
 
     def _open(self, kind: Kind, path: Path) -> Writer:
         source = self._source
-        try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            match kind:
-                case "mot":
-                    return LineWriter(path, mot_lines)
-                case "mots":
-                    return LineWriter(path, mots_lines)
-                case "jsonl":
-                    return LineWriter(path, lambda result: [json_line(result, source.name)])
-                case "masks":
-                    return IdImageWriter(path)
-                case "video":
-                    assert source.size is not None
-                    return VideoWriter(path, source.size, source.frame_rate)
-        except OSError as error:
-            raise InputError(f"can't write {path}: {error.strerror}") from None
+        path.parent.mkdir(parents=True, exist_ok=True)
+        match kind:
+            case "mot":
+                return LineWriter(path, mot_lines)
+            case "mots":
+                return LineWriter(path, mots_lines)
+            case "jsonl":
+                return LineWriter(path, lambda result: [json_line(result, source.name)])
+            case "masks":
+                return IdImageWriter(path)
+            case "video":
+                assert source.size is not None
+                return VideoWriter(path, source.size, source.frame_rate)
+
+
+def _close(path: Path, writer: Writer) -> None:
+    with _naming_failures(path):
+        writer.close()
+
+
+@contextmanager
+def _naming_failures(path: Path, kind: type[MasktrailError] = MasktrailError) -> Iterator[None]:
+    try:
+        yield
+    except BrokenPipeError:
+        raise  # the reader has had enough, as with `| head`; that needs no message
+    except (OSError, FFmpegError) as error:
+        raise kind(f"can't write {path}: {error.strerror or error}") from None

@@ -9,7 +9,6 @@ import cv2
 from av.video.reformatter import VideoReformatter
 
 from masktrail.arrays import Image
-from masktrail.errors import MasktrailError
 from masktrail.outputs.overlay import draw_overlay
 from masktrail.result import Result
 
@@ -28,7 +27,6 @@ class VideoWriter:
         # AVI has no stamps: it stores one frame for each tick.
         self._tick = 1 / rate if ending == ".avi" else Fraction(1, 90_000)
         self._stamp = -1
-        self._path = path
         # The encoders need even sides. One more row or column keeps the pixels where they are.
         self._padding = size[0] % 2, size[1] % 2
         self._converter = VideoReformatter()
@@ -47,14 +45,8 @@ class VideoWriter:
         picture = self._converter.reformat(picture, format="yuv420p", threads=1)
         self._stamp = max(self._stamp + 1, round(result.time / self._tick))
         picture.pts, picture.time_base = self._stamp, self._tick
-        self._encode(picture)
+        self._container.mux(self._stream.encode(picture))
 
     def close(self) -> None:
         with self._container:
-            self._encode(None)
-
-    def _encode(self, picture: av.VideoFrame | None) -> None:
-        try:
-            self._container.mux(self._stream.encode(picture))
-        except av.FFmpegError as error:
-            raise MasktrailError(f"can't write {self._path}: {error.strerror}") from None
+            self._container.mux(self._stream.encode())
