@@ -20,14 +20,16 @@ def test_assign_accepts_empty_sides():
         assert [len(part) for part in assign(np.zeros(shape))] == [0, 0]
 
 
+def gated(track_xs, detection_xs, gaps):
+    tracks, found = (np.array([[x, 0.0, 40, 100] for x in xs]).T for xs in (track_xs, detection_xs))
+    return gate(tracks[None, :2], tracks[2:], found, np.array(gaps), np.full(len(gaps), 9))
+
+
 def test_the_gate_widens_with_time():
-    guesses = np.tile([0.0, 0, 40, 100], (2, 1, 1))
-    passed = gate(guesses, np.array([[120.0, 0, 160, 100]]), np.array([0.03, 3]), np.array([9, 9]))
-    assert passed[:, 0].tolist() == [False, True]
+    assert gated([0, 0], [120], gaps=[0.03, 3])[:, 0].tolist() == [False, True]
 
 
 def test_the_gate_bounds_the_partners_and_keeps_the_best():
-    boxes = np.array([0.0, 0, 40, 100]) + np.outer(range(20), [1, 0, 1, 0])
-    passed = gate(boxes[:, None], boxes, np.zeros(20), np.full(20, 9))
+    passed = gated(range(20), range(20), gaps=[0] * 20)
     assert max(passed.sum(axis=0).max(), passed.sum(axis=1).max()) == MAX_PARTNERS
     assert passed.diagonal().all()

@@ -21,10 +21,11 @@ from masktrail_export.graphs import compare_graph, export_graph
 
 TRAINED = "association.safetensors"
 RECORDINGS = "association-episodes"
-_ROWS = {
-    "tracks": ("tracks", "track_pairs"),
-    "detections": ("detections", "detection_pairs"),
-    "pairs": ("pairs", "pair_tracks", "pair_detections"),
+_AXES = {
+    "nodes": {0: "nodes"},
+    "pairs": {0: "pairs"},
+    "pair_nodes": {1: "pairs"},
+    "node_pairs": {1: "nodes"},
 }
 
 
@@ -41,8 +42,7 @@ def export_association(work: Path, folder: Path) -> None:
 
 def write_model_folder(net: AssociationNet, folder: Path) -> None:
     inputs = _tensors(_small_scene())
-    axes = {name: {0: axis} for axis, names in _ROWS.items() for name in names}
-    export_graph(net, inputs, OUTPUTS, folder, GRAPH, axes)
+    export_graph(net, inputs, OUTPUTS, folder, GRAPH, _AXES)
     save_file(net.state_dict(), folder / WEIGHTS)
     compare_graph(net, inputs, folder, GRAPH)
 

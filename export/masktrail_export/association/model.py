@@ -1,37 +1,38 @@
 """The deep association net.
 
-The pair tensor is sparse: it holds the pairs that passed the gate. Frames are batched by
-putting their tracks, detections and pairs one after another.
+Tracks and detections are nodes, which pass through the same layers. The pair tensor is sparse:
+it holds the pairs that passed the gate. Frames are batched by putting their nodes and pairs one
+after another.
 """
 
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import embedding, pad
 
-from masktrail.tracking.features import (
-    BLENDED_BOXES,
-    DETECTION_FEATURES,
-    PAIR_FEATURES,
-    TRACK_FEATURES,
-)
+from masktrail.tracking.features import BLENDED_BOXES, NODE_FEATURES, PAIR_FEATURES
 
-WIDTH, CONTEXT = 48, 24
+WIDTH, CONTEXT = 48, 32
 
 
 class Logits(NamedTuple):
     pairs: Tensor  # (P,)
-    leaving: Tensor  # (T,), the extra column: the track has no detection
-    entering: Tensor  # (D,), the extra row: the detection has no track
+    unpaired: Tensor  # (N,), the extra column and row: a track leaves, a detection enters
     blend: Tensor  # (P, BLENDED_BOXES, 4)
-    presence: Tensor  # (T,)
-    novelty: Tensor  # (D,)
+    beliefs: Tensor  # (N,), a track's presence and a detection's novelty
 
 
-def by_partner(values: Tensor, partners: Tensor, padding: float) -> Tensor:
-    """(P, C) values of pairs as (owners, partners, C), by a table of `NetInputs`."""
-    padded = nn.functional.pad(values, (0, 0, 1, 0), value=padding)
-    return padded.index_select(0, partners.flatten()).unflatten(0, partners.shape)  # type: ignore[no-any-return,no-untyped-call]
+def gather(values: Tensor, indices: Tensor) -> Tensor:
+    """values[indices], in the form that is quickest to export and to train."""
+    if torch.compiler.is_exporting():
+        return embedding(indices, values)
+    return values.index_select(0, indices.flatten()).view(*indices.shape, *values.shape[1:])
+
+
+def by_node(values: Tensor, node_pairs: Tensor, padding: float) -> Tensor:
+    """(P, C) values of pairs as (partners, N, C)."""
+    return gather(pad(values, (0, 0, 1, 0), value=padding), node_pairs)
 
 
 def _layer(inputs: int, outputs: int) -> nn.Module:
@@ -44,79 +45,56 @@ class Rivalry(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.claims = _layer(WIDTH, CONTEXT)
-        self.track = _layer(WIDTH + CONTEXT, WIDTH)
-        self.detection = _layer(WIDTH + CONTEXT, WIDTH)
-        self.own = nn.Linear(WIDTH, WIDTH)
-        self.from_track = nn.Linear(WIDTH, WIDTH, bias=False)
-        self.from_detection = nn.Linear(WIDTH, WIDTH, bias=False)
+        self.node = _layer(WIDTH + CONTEXT, WIDTH)
+        self.from_pair = nn.Linear(WIDTH, WIDTH)
+        self.from_node = nn.Linear(WIDTH, WIDTH, bias=False)
         self.compress = nn.Linear(WIDTH, WIDTH)
 
     def forward(
-        self, tracks: Tensor, detections: Tensor, pairs: Tensor, links: tuple[Tensor, ...]
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        pair_tracks, pair_detections, track_pairs, detection_pairs = links
-        claims = self.claims(pairs)
-        row = by_partner(claims, track_pairs, 0).amax(dim=1)
-        column = by_partner(claims, detection_pairs, 0).amax(dim=1)
-        tracks = tracks + self.track(torch.cat([tracks, row], dim=1))
-        detections = detections + self.detection(torch.cat([detections, column], dim=1))
-        mixed = (
-            self.own(pairs)
-            + self.from_track(tracks).index_select(0, pair_tracks)
-            + self.from_detection(detections).index_select(0, pair_detections)
-        )
-        return tracks, detections, pairs + self.compress(mixed.relu())
+        self, nodes: Tensor, pairs: Tensor, pair_nodes: Tensor, node_pairs: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        strongest = by_node(self.claims(pairs), node_pairs, 0).amax(dim=0)
+        nodes = nodes + self.node(torch.cat([nodes, strongest], dim=1))
+        mixed = self.from_pair(pairs) + gather(self.from_node(nodes), pair_nodes).sum(dim=0)
+        return nodes, pairs + self.compress(mixed.relu())
 
 
 class AssociationNet(nn.Module):
+    """The arguments of `logits` and `forward` are the fields of `NetInputs`."""
+
     def __init__(self) -> None:
         super().__init__()
-        self.track = nn.Sequential(_layer(TRACK_FEATURES, WIDTH), nn.Linear(WIDTH, WIDTH))
-        self.detection = nn.Sequential(_layer(DETECTION_FEATURES, WIDTH), nn.Linear(WIDTH, WIDTH))
+        self.node = nn.Sequential(_layer(NODE_FEATURES, 64), nn.Linear(64, WIDTH))
         self.pair = nn.Linear(PAIR_FEATURES, WIDTH)
         self.compress = nn.Sequential(nn.ReLU(), _layer(WIDTH, WIDTH))
         self.rounds = nn.ModuleList([Rivalry(), Rivalry()])
-        self.pair_head = nn.Linear(WIDTH, 1 + BLENDED_BOXES * 4)
-        self.track_head = nn.Linear(WIDTH, 2)
-        self.detection_head = nn.Linear(WIDTH, 2)
+        self.affinity = nn.Linear(WIDTH, 1)
+        self.unpaired = nn.Linear(WIDTH, 1)
+        self.blend = nn.Linear(WIDTH, BLENDED_BOXES * 4)
+        self.belief = nn.Linear(WIDTH, 1)
 
-    def logits(self, tracks: Tensor, detections: Tensor, pairs: Tensor, *links: Tensor) -> Logits:
-        """The arguments are the fields of `NetInputs`, in order."""
-        tracks, detections = self.track(tracks), self.detection(detections)
-        pairs = self.compress(
-            self.pair(pairs)
-            + tracks.index_select(0, links[0])
-            + detections.index_select(0, links[1])
-        )
+    def logits(
+        self, nodes: Tensor, pairs: Tensor, pair_nodes: Tensor, node_pairs: Tensor
+    ) -> Logits:
+        nodes = self.node(nodes)
+        pairs = self.compress(self.pair(pairs) + gather(nodes, pair_nodes).sum(dim=0))
         for rivalry in self.rounds:
-            tracks, detections, pairs = rivalry(tracks, detections, pairs, links)
-        pairs = self.pair_head(pairs)
-        tracks, detections = self.track_head(tracks), self.detection_head(detections)
-        blend = pairs[:, 1:].unflatten(1, (BLENDED_BOXES, 4))  # type: ignore[no-untyped-call]
+            nodes, pairs = rivalry(nodes, pairs, pair_nodes, node_pairs)
         return Logits(
-            pairs[:, 0], tracks[:, 0], detections[:, 0], blend, tracks[:, 1], detections[:, 1]
+            self.affinity(pairs).squeeze(1),
+            self.unpaired(nodes).squeeze(1),
+            self.blend(pairs).view(-1, BLENDED_BOXES, 4),
+            self.belief(nodes).squeeze(1),
         )
 
     def forward(
-        self,
-        tracks: Tensor,
-        detections: Tensor,
-        pairs: Tensor,
-        pair_tracks: Tensor,
-        pair_detections: Tensor,
-        track_pairs: Tensor,
-        detection_pairs: Tensor,
-    ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """Gains, blend weights, presence and novelty.
+        self, nodes: Tensor, pairs: Tensor, pair_nodes: Tensor, node_pairs: Tensor
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """Gains, blend weights and beliefs.
 
         A pair's gain is its log odds against leaving, by the row softmax, plus those against
         entering, by the column softmax. The softmaxes' denominators cancel in the odds.
         """
-        links = pair_tracks, pair_detections, track_pairs, detection_pairs
-        logits = self.logits(tracks, detections, pairs, *links)
-        gains = (
-            2 * logits.pairs
-            - logits.leaving.index_select(0, pair_tracks)
-            - logits.entering.index_select(0, pair_detections)
-        )
-        return gains, logits.blend.softmax(1), logits.presence.sigmoid(), logits.novelty.sigmoid()
+        logits = self.logits(nodes, pairs, pair_nodes, node_pairs)
+        gains = 2 * logits.pairs - gather(logits.unpaired[:, None], pair_nodes).sum(dim=(0, 2))
+        return gains, logits.blend.softmax(1), logits.beliefs.sigmoid()

@@ -16,7 +16,8 @@ from masktrail.tracking.table import TrackTable
 
 _SAME_IOU = 0.35  # a detection that overlaps an object this much may be of it
 _TRUE_IOU = 0.5
-_IDENTITY_LIFE = 1.0  # seconds on another object, after which a track belongs to that one
+_ASTRAY_IOU = 0.4  # a track with less overlap with its object, on another, belongs to that one
+_NOBODY = -1
 
 
 @dataclass(frozen=True)
@@ -25,31 +26,31 @@ class Example(NetInputs):
 
     matches: Bools  # (P,)
     box_errors: Floats  # (P, BLENDED_BOXES, 4): each box less the truth, in object sizes
-    presence: Floats  # (T,), or -1 where the question does not arise
-    novelty: Floats  # (D,), likewise
+    is_track: Bools  # (N,)
+    beliefs: Floats  # (N,): presence for tracks, novelty for detections; -1 where not asked
 
 
 def concatenate(examples: list[Example]) -> Example:
-    parts = {field.name: [vars(e)[field.name] for e in examples] for field in fields(Example)}
-    joined = {name: np.concatenate(arrays) for name, arrays in parts.items()}
-
-    def offsets(counted: str, holder: str) -> Ints:
-        counts = np.array([len(part) for part in parts[counted]])
-        return np.repeat(counts.cumsum() - counts, [len(part) for part in parts[holder]])
-
-    for owners in ("tracks", "detections"):
-        joined[f"pair_{owners}"] += offsets(owners, "pairs")
-        partners = joined[f"{owners[:-1]}_pairs"]
-        partners += (partners > 0) * offsets("pairs", owners)[:, None]
+    joined = {
+        name: np.concatenate([vars(example)[name] for example in examples], _axis(name))
+        for name in vars(examples[0])
+    }
+    nodes, pairs = np.array([(len(example.nodes), len(example.pairs)) for example in examples]).T
+    joined["pair_nodes"] += np.repeat(nodes.cumsum() - nodes, pairs)
+    joined["node_pairs"] += (joined["node_pairs"] > 0) * np.repeat(pairs.cumsum() - pairs, nodes)
     return Example(**joined)
+
+
+def _axis(name: str) -> int:
+    return int(name in ("pair_nodes", "node_pairs"))
 
 
 def save_examples(examples: list[Example], path: Path) -> None:
     arrays: dict[str, Array] = {}
     for field in fields(Example):
         parts = [vars(example)[field.name] for example in examples]
-        arrays[field.name] = np.concatenate(parts)
-        arrays[f"{field.name}_ends"] = np.cumsum([len(part) for part in parts])
+        arrays[field.name] = np.concatenate(parts, _axis(field.name))
+        arrays[f"{field.name}_ends"] = np.cumsum([part.shape[_axis(field.name)] for part in parts])
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_suffix(".draft")
     with draft.open("wb") as file:
@@ -59,14 +60,18 @@ def save_examples(examples: list[Example], path: Path) -> None:
 
 def load_examples(path: Path) -> list[Example]:
     with np.load(path) as arrays:
-        columns = [np.split(arrays[f.name], arrays[f"{f.name}_ends"][:-1]) for f in fields(Example)]
+        columns = [
+            np.split(arrays[f.name], arrays[f"{f.name}_ends"][:-1], _axis(f.name))
+            for f in fields(Example)
+        ]
     return [Example(*parts) for parts in zip(*columns, strict=True)]
 
 
 class Recorder:
-    """A matcher for one stream that lets another decide, and keeps `examples` of what it was asked.
+    """A matcher for one stream. It lets another decide, and keeps what it was asked in `examples`.
 
-    Call `show` before each frame.
+    Call `show` before each frame. A track that has gone off with another object counts as that
+    one's from then on: answers that ask it to jump back teach the net to dither.
     """
 
     def __init__(self, matcher: Matcher) -> None:
@@ -74,9 +79,11 @@ class Recorder:
         self._matcher = matcher
         self._ids: Ints = np.zeros(0, np.int64)
         self._boxes: Floats = np.zeros((0, 4))
-        # For each track, by row and time of birth: the seconds it has lately spent on each object.
-        self._histories: dict[tuple[int, float], dict[int, float]] = {}
         self._last_keyframe: tuple[Floats, Ints] = np.zeros((0, 4)), np.zeros(0, np.int64)
+        # By row: its track's birth, its object, and when it last had that object's detection.
+        self._born_at: Floats = np.zeros(0)
+        self._objects: Ints = np.zeros(0, np.int64)
+        self._held_at: Floats = np.zeros(0)
 
     def show(self, ids: Ints, boxes: Floats) -> None:
         """The true objects of the coming frame: ids from 0, and whole boxes."""
@@ -85,84 +92,79 @@ class Recorder:
     def match(
         self, table: TrackTable, rows: Ints, detections: Detections, cues: Cues | None
     ) -> Verdict:
-        inputs, pair_boxes = describe(table, rows, detections, cues)
+        inputs, guesses = describe(table, rows, detections, cues)
         if isinstance(self._matcher, NetMatcher):
-            verdict = self._matcher.decide(inputs, pair_boxes)
+            verdict = self._matcher.decide(inputs, guesses, detections.boxes)
         else:
             verdict = self._matcher.match(table, rows, detections, cues)
+        self._identify_newborn(table, rows)
 
         overlaps = box_iou(detections.boxes, self._boxes)
-        gains = (overlaps > _SAME_IOU) * overlaps * (1 + detections.scores[:, None])
-        found, objects = assign(gains)
-        ids = np.full(len(detections), -1)
-        ids[found] = self._ids[objects]
-        truths = np.zeros((len(detections), 4))
-        truths[found] = self._boxes[objects]
-        is_true = np.zeros(len(detections), bool)
-        is_true[found] = overlaps[found, objects] >= _TRUE_IOU
+        labelled, objects = label_detections(overlaps, detections.scores)
+        ids, truths = np.full(len(detections), _NOBODY), detections.boxes.copy()
+        ids[labelled], truths[labelled] = self._ids[objects], self._boxes[objects]
+        novelty = np.zeros(len(detections), np.float32)
+        novelty[labelled] = overlaps[labelled, objects] >= _TRUE_IOU
 
-        histories = self._histories_of(table, rows)
-        if len(inputs.pairs):
-            identities, claims = _identities(table, rows, histories)
-            matches = _true_pairs(inputs, identities, claims, ids)
-            errors = pair_boxes - truths[inputs.pair_detections, None]
-            errors /= np.sqrt(box_areas(pair_boxes[:, 0]))[:, None, None]
-            taken = inputs.pair_detections[matches & (table.ids[rows] > 0)[inputs.pair_tracks]]
-            novelty = is_true.astype(np.float32)
-            novelty[taken] = 0
-            novelty[verdict.detections[table.ids[rows[verdict.tracks]] > 0]] = -1
-            presence = self._presence(table.boxes[rows], identities, verdict, ids)
-            answers = matches, errors.astype(np.float32), presence, novelty
-            self.examples.append(Example(*vars(inputs).values(), *answers))  # type: ignore[call-arg]
+        tracks, found = inputs.pair_nodes - np.array([[0], [len(rows)]])
+        if len(tracks):
+            has_id = table.ids[rows] > 0
+            same = (self._objects[rows[tracks]] == ids[found]) & (ids[found] != _NOBODY)
+            matches = _true_pairs(same, has_id[tracks], self._held_at[rows[tracks]], found)
+            novelty[found[matches & has_id[tracks]]] = 0
+            novelty[verdict.detections[has_id[verdict.tracks]]] = -1
+            boxes = np.concatenate([detections.boxes[found, None], guesses[tracks]], axis=1)
+            errors = (boxes - truths[found, None]) / np.sqrt(box_areas(boxes[:, :1]))[..., None]
+            example = Example(
+                **vars(inputs),
+                matches=matches,
+                box_errors=errors.astype(np.float32),
+                is_track=np.arange(len(inputs.nodes)) < len(rows),
+                beliefs=np.append(self._presence(table, rows, verdict, ids), novelty),
+            )
+            self.examples.append(example)
 
-        elapsed = min(max(float(table.time - table.keyframe_at), 0.01), _IDENTITY_LIFE / 2)
-        for track, object_id in zip(verdict.tracks, ids[verdict.detections].tolist(), strict=True):
-            _spend(histories[track], object_id, elapsed)
+        taken = verdict.detections
+        self._follow(rows[verdict.tracks], ids[taken], overlaps[taken], float(table.time))
         self._last_keyframe = detections.boxes, ids
         return verdict
 
-    def _histories_of(self, table: TrackTable, rows: Ints) -> list[dict[int, float]]:
-        keys = list(zip(rows.tolist(), table.born_at[rows].tolist(), strict=True))
-        for key in keys:
-            if key not in self._histories:
-                boxes, ids = self._last_keyframe
-                overlaps = box_iou(table.detected_boxes[key[0], None], boxes)[0]
-                first = int(ids[overlaps.argmax()]) if len(ids) else -1
-                self._histories[key] = {first: 0.02} if first >= 0 else {}
-        return [self._histories[key] for key in keys]
+    def _identify_newborn(self, table: TrackTable, rows: Ints) -> None:
+        if not len(self._born_at):
+            self._born_at, self._held_at = np.full((2, len(table.live)), np.nan)
+            self._objects = np.full(len(table.live), _NOBODY)
+        rows = rows[table.born_at[rows] != self._born_at[rows]]
+        boxes, ids = self._last_keyframe
+        self._born_at[rows] = self._held_at[rows] = table.born_at[rows]
+        self._objects[rows] = _NOBODY
+        if len(rows) and len(ids):
+            self._objects[rows] = ids[box_iou(table.detected_boxes[rows], boxes).argmax(axis=1)]
 
-    def _presence(self, boxes: Floats, identities: Ints, verdict: Verdict, ids: Ints) -> Floats:
+    def _follow(self, rows: Ints, ids: Ints, overlaps: Floats, time: float) -> None:
+        """These tracks took detections of these objects, with these overlaps with the truth."""
+        own = (overlaps * (self._objects[rows, None] == self._ids)).max(axis=1, initial=0)
+        astray = (own < _ASTRAY_IOU) & (ids != _NOBODY)
+        self._objects[rows[astray]] = ids[astray]
+        self._held_at[rows[self._objects[rows] == ids]] = time
+
+    def _presence(self, table: TrackTable, rows: Ints, verdict: Verdict, ids: Ints) -> Floats:
         """The IoU of each unmatched track with its object, unless another track reports that."""
-        open_objects = ~(self._ids[:, None] == ids[verdict.detections]).any(axis=1)
-        own = (identities[:, None] == self._ids) & open_objects
-        presence = (box_iou(boxes, self._boxes) * own).max(axis=1, initial=0).astype(np.float32)
+        unreported = ~(self._ids[:, None] == ids[verdict.detections]).any(axis=1)
+        own = (self._objects[rows, None] == self._ids) & unreported
+        presence: Floats = (box_iou(table.boxes[rows], self._boxes) * own).max(axis=1, initial=0)
         presence[verdict.tracks] = -1
-        return presence  # type: ignore[no-any-return]
+        return presence.astype(np.float32)
 
 
-def _spend(history: dict[int, float], object_id: int, elapsed: float) -> None:
-    if object_id >= 0:
-        for known in history:
-            history[known] *= 1 - elapsed / _IDENTITY_LIFE
-        history[object_id] = history.get(object_id, 0) + elapsed
+def label_detections(overlaps: Floats, scores: Floats) -> tuple[Ints, Ints]:
+    """Pair detections with true objects by their (detections, objects) IoU."""
+    return assign((overlaps > _SAME_IOU) * overlaps * (1 + scores[:, None]))
 
 
-def _identities(
-    table: TrackTable, rows: Ints, histories: list[dict[int, float]]
-) -> tuple[Ints, Floats]:
-    """Each track's object (-2 for none), and the strength of its claim to it."""
-    best = [
-        max(history.items(), key=lambda item: item[1], default=(-2, 0)) for history in histories
-    ]
-    identities, seconds = np.array(best).T
-    gaps = table.time - table.detected_at[rows]
-    return identities.astype(np.int64), seconds / (1 + gaps / 2)
-
-
-def _true_pairs(inputs: NetInputs, identities: Ints, claims: Floats, ids: Ints) -> Bools:
-    """Each object's detection goes to the track with the best claim to that object."""
-    same = (identities[inputs.pair_tracks] == ids[inputs.pair_detections]).nonzero()[0]
-    same = same[np.argsort(-claims[inputs.pair_tracks[same]], kind="stable")]
-    matches = np.zeros(len(inputs.pairs), bool)
-    matches[same[np.unique(inputs.pair_detections[same], return_index=True)[1]]] = True
+def _true_pairs(same: Bools, has_id: Bools, held_at: Floats, detections: Ints) -> Bools:
+    """Of several tracks of one object, the one with an id that had it last gets its detection."""
+    ranked = np.lexsort((-held_at, ~has_id))
+    ranked = ranked[same[ranked]]
+    matches = np.zeros(len(same), bool)
+    matches[ranked[np.unique(detections[ranked], return_index=True)[1]]] = True
     return matches

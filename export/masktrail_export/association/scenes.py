@@ -13,7 +13,7 @@ from masktrail.evaluation.mot import DETECTIONS, LABELS
 from masktrail.sources import mot_table
 from masktrail.sources.folders import read_sequence_info
 from masktrail.sources.mot_table import read_mot_table
-from masktrail.tracking.matching import assign
+from masktrail_export.association.recorder import label_detections
 
 _DANCES_FOR_TRAINING = 7  # the others are for measuring
 _PEOPLE = (1, 2, 7, 8, 12)  # MOTChallenge's classes: walking, riding, still, pictured, reflected
@@ -65,7 +65,7 @@ def read_scene(folder: Path, too_good: bool) -> Scene:
         rows = found[found[:, mot_table.FRAME] == frame + 1]
         boxes, scores = _corners(rows), rows[:, mot_table.SCORE]
         overlaps = np.nan_to_num(box_iou(boxes, true_boxes))
-        matched, sources = assign((overlaps > 0.35) * overlaps * (1 + scores[:, None]))
+        matched, sources = label_detections(overlaps, scores)
         all_sources = np.full(len(rows), -1)
         all_sources[matched] = sources
         shots.append(Shot(frame / (info.frame_rate or 30), true_boxes, boxes, scores, all_sources))
@@ -74,7 +74,7 @@ def read_scene(folder: Path, too_good: bool) -> Scene:
 
 
 def excerpt(scene: Scene, random: Generator, frames: int, stride: int, most_objects: int) -> Scene:
-    """Every `stride`th frame of a stretch: maybe reversed, at another pace, and cut narrower."""
+    """Every `stride`th frame of a stretch: maybe reversed, mirrored, stretched and cut narrower."""
     start = random.integers(max(len(scene.shots) - frames * stride, 0) + stride)
     shots = scene.shots[start : start + frames * stride : stride][:: random.choice([1, -1])]
     pace = float(np.exp(random.uniform(-0.35, 0.35)))
@@ -83,7 +83,15 @@ def excerpt(scene: Scene, random: Generator, frames: int, stride: int, most_obje
     kept_width = width * min(most_objects / max(float(crowd), 1), 1)
     left = random.uniform(0, width - kept_width)
     bounds = (left, left + kept_width) if kept_width < width else (-np.inf, np.inf)
-    corner = np.array([left, 0, left, 0])
+    # Stretched people stand in for objects of other shapes.
+    stretch = float(np.exp(random.uniform(0, 1.5) if random.random() < 0.15 else 0))
+    mirrored = random.random() < 0.5
+
+    def placed(boxes: Floats) -> Floats:
+        boxes = boxes.copy()
+        sides = boxes[:, ::2] - left
+        boxes[:, ::2] = (kept_width - sides[:, ::-1] if mirrored else sides) * stretch
+        return boxes
 
     def cut(shot: Shot) -> Shot:
         true_x, found_x = box_centres(shot.truth)[:, 0], box_centres(shot.boxes)[:, 0]
@@ -91,13 +99,15 @@ def excerpt(scene: Scene, random: Generator, frames: int, stride: int, most_obje
         inside, kept = ((x > bounds[0]) & (x < bounds[1]) for x in (true_x, found_x))
         return Shot(
             abs(shot.time - shots[0].time) / pace,
-            np.where(inside[:, None], shot.truth - corner, np.nan),
-            shot.boxes[kept] - corner,
+            np.where(inside[:, None], placed(shot.truth), np.nan),
+            placed(shot.boxes[kept]),
             shot.scores[kept],
             shot.sources[kept],
         )
 
-    return Scene(scene.name, (height, round(kept_width)), [*map(cut, shots)], scene.too_good)
+    return Scene(
+        scene.name, (height, round(kept_width * stretch)), [*map(cut, shots)], scene.too_good
+    )
 
 
 def _corners(table: Floats) -> Floats:

@@ -30,6 +30,8 @@ class Spoiler:
         self._noise = severity * random.uniform(0.5, 1.3)
         self._difficulty = random.exponential(0.04, count)
         self._classes = random.integers(random.choice([1, 1, 1, 2, 5]), size=count + 1)
+        # Detectors are calibrated differently, and some are sure of nearly everything.
+        self._score_scale = random.choice([1, 1, 1, 1, random.uniform(0.85, 1.25)])
         self._flicker = random.uniform(0, 0.15) * (self._classes.max() > 0)
 
         # Things that look like objects now and then: old detections that stay where they were.
@@ -60,6 +62,7 @@ class Spoiler:
         sources = np.concatenate([sources, sources[twice], np.full(_GHOSTS, -1)])
         classes = self._classes[sources] + (random.random(len(boxes)) < self._flicker)
         kept = (scores >= 0.1) & (box_sizes(boxes) > 1).all(axis=1)
+        scores = np.minimum(scores * self._score_scale, 1)
         found = Detections(boxes.astype(np.float32), scores.astype(np.float32), classes)
         return found[kept], sources[kept]
 

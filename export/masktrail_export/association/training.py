@@ -32,9 +32,10 @@ from masktrail_export.association.recorder import (
 )
 from masktrail_export.association.scenes import Scene, training_scenes
 
-ROUNDS = ((30, 1000), (80, 3000), (120, 6000))  # episodes of each kind, and training steps
+ROUNDS = ((15, 700), (40, 2000), (100, 9000))  # episodes of each kind, and training steps
 _BATCH = 24  # keyframes
 _RATE = 4e-3
+_REAL_REPEATS = 10  # real runs are few beside the simulated ones
 
 log = logging.getLogger(__name__)
 
@@ -53,7 +54,7 @@ def train_association(
     not used.
     """
     scenes = [scene for scene in training_scenes(data) if scene.name not in left_out]
-    examples = [example for path in recordings for example in load_examples(path)]
+    examples = [example for path in recordings for example in load_examples(path)] * _REAL_REPEATS
     torch.manual_seed(seed)
     net = AssociationNet()
     for number, (episodes, steps) in enumerate(rounds):

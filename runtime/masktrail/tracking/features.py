@@ -1,193 +1,188 @@
-"""The association net's inputs. They do not change when a scene is scaled or mirrored."""
+"""The association net's inputs. They do not change when a scene is scaled.
 
+With a few dozen objects, time goes by the number of NumPy calls. So features are built as rows
+of one array, which is squashed at once, and fixed matrices stand for the linear steps.
+"""
+
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
-from masktrail.arrays import Array, Floats, Ints
-from masktrail.boxes import box_areas, box_intersections
+from masktrail.arrays import Floats, Ints
 from masktrail.detections import Detections
-from masktrail.tracking import motion
 from masktrail.tracking.cues import Cues, similarities
 from masktrail.tracking.gate import MAX_PARTNERS, gate
 from masktrail.tracking.matching import OTHER_CLASS_IOU, class_fits
+from masktrail.tracking.motion import TO_BOX, TO_POSE
 from masktrail.tracking.table import TrackTable
 
-TRACK_FEATURES, DETECTION_FEATURES, PAIR_FEATURES = 37, 8, 53
+NODE_FEATURES, PAIR_FEATURES = 49, 53
 BLENDED_BOXES = 4  # the detection, the track's box, and the two filters' predictions
+PAIR_IOU = 0  # the column that holds the plain IoU of a track's box with a detection
+
+
+def _diagonal(*blocks: Floats) -> Floats:
+    matrix = np.zeros((4 * len(blocks), 4 * len(blocks)))
+    for index, block in enumerate(blocks):
+        matrix[4 * index : 4 * index + 4, 4 * index : 4 * index + 4] = block
+    return matrix
+
+
+# A track has four guesses of its object: its box, its two filters and its latest detection.
+# These take the stored guesses, or a detection, to 16 numbers of poses and then 16 of boxes.
+_SAME = np.eye(4)
+_FROM_GUESSES = np.hstack(
+    [_diagonal(TO_POSE, _SAME, _SAME, TO_POSE), _diagonal(_SAME, TO_BOX, TO_BOX, _SAME)]
+).T
+_FROM_DETECTION = np.hstack([TO_POSE] * 4 + [_SAME] * 4).T
+_POSES, _FILTERS, _BOXES = slice(0, 16), slice(4, 12), slice(16, 32)
+_SIGNED = np.array([1, 2, 3, 4, 8, 10, 11, 12, 27])  # errors whose direction tells something
+_UNSIGNED = np.array([0, 4, 8, 12, *range(16, 32)])
+
+# For each row of `_track_history`: the value above which it is seen on a logarithmic scale.
+_HISTORY_UNITS = np.array(
+    [0.05, 1, 3, 0.3, 6, 0.4, 0.3, 0.3, 0.07, 0.07, 0.3, 0.2, 0.2, 0.5, 0.01, 0.01]
+    + [0.04] * 8
+    + [0.3] * 8
+)[:, None]
+_HISTORY_LIMITS = np.array([10, 10, 200, 1, 100, 5] + [10] * 26)[:, None]
+_SCENE_ROWS = np.array([9, 16, 20, 22])  # scores and errors, averaged over the current tracks
 
 
 @dataclass(frozen=True)
 class NetInputs:
-    """T tracks, D detections and the P pairs that passed the gate, named as in the graph."""
+    """The N nodes (T tracks, then D detections) and the P pairs that passed the gate."""
 
-    tracks: Floats  # (T, TRACK_FEATURES)
-    detections: Floats  # (D, DETECTION_FEATURES)
+    nodes: Floats  # (N, NODE_FEATURES)
     pairs: Floats  # (P, PAIR_FEATURES)
-    pair_tracks: Ints  # (P,)
-    pair_detections: Ints  # (P,)
-    track_pairs: Ints  # (T, MAX_PARTNERS): pairs counted from 1, then zeros
-    detection_pairs: Ints  # (D, MAX_PARTNERS)
+    pair_nodes: Ints  # (2, P): track, detection
+    node_pairs: Ints  # (MAX_PARTNERS, N): pairs counted from 1, then zeros
 
 
 def describe(
     table: TrackTable, rows: Ints, detections: Detections, cues: Cues | None
 ) -> tuple[NetInputs, Floats]:
-    """The net's inputs, and for each pair the (BLENDED_BOXES, 4) boxes that the net blends."""
-    boxes, gaps = table.boxes[rows], table.time - table.detected_at[rows]
-    guesses = np.concatenate(
-        [boxes[:, None], motion.to_boxes(table.poses[rows]), table.detected_boxes[rows, None]],
-        axis=1,
-    )
-    everything = np.concatenate([boxes, detections.boxes]).astype(np.float32)
-    areas = np.maximum(box_areas(everything), 1e-9)
-    shared = box_intersections(everything, everything[len(rows) :])
-    overlaps = shared / (areas[:, None] + areas[len(rows) :] - shared + 1e-9)
-    placement = _placement(table, everything, shared / areas[:, None], detections)
+    """The net's inputs, and each track's boxes for the blend, as (T, BLENDED_BOXES - 1, 4)."""
+    count, scores = len(rows), detections.scores
+    states = table.states.take(rows, axis=0).reshape(count, 16)
+    stored = table.boxes.take(rows, axis=0), states[:, :8], table.detected_boxes.take(rows, axis=0)
+    guesses = _FROM_GUESSES @ np.concatenate(stored, axis=1).T
+    found = _FROM_DETECTION @ detections.boxes.T
+    both = np.concatenate([guesses, found], axis=1)
+    areas = np.maximum(both[2] * both[3], 1e-9)
+    sizes = np.sqrt(areas)
 
-    fits = class_fits(table, rows, detections)
-    passed = gate(guesses, detections.boxes, gaps, table.hits[rows])
-    passed &= (fits > 0) | (overlaps[: len(rows)] >= OTHER_CLASS_IOU)
-    tracks, found = passed.nonzero()
-    pair_boxes = np.concatenate([detections.boxes[found, None], guesses[tracks]], axis=1)
-    pairs = _columns(
-        *_pair_geometry(table, rows[tracks], pair_boxes),
-        (detections.scores[found] - table.scores[rows[tracks]]) * 4,
-        np.abs(detections.scores[found] - table.usual_scores[rows[tracks]]) * 4,
-        1 - fits[tracks, found],
-        _pair_cues(table, rows, cues, tracks, found),
-    )
+    nodes = np.zeros((NODE_FEATURES, len(areas)), np.float32)
+    history = _track_history(table, rows, states.T[8:] / sizes[:count])
+    nodes[:40, :count] = _track_features(table, history)
+    overlaps = _place(nodes[40:], both, areas, scores, float(table.frame_size[0]))
+
+    centres = guesses[_POSES].reshape(4, 4, count)[:, :2]
+    passed = gate(centres, guesses[2:4], found[:4], history[0], history[4])
+    other_class = ~class_fits(table, rows, detections)
+    if np.count_nonzero(other_class):
+        passed &= ~other_class | (overlaps[:count] >= OTHER_CLASS_IOU)
+    tracks, matched = passed.nonzero()
+    pair_nodes = np.array([tracks, matched + count])
+
+    errors = found.take(matched, axis=1) - guesses.take(tracks, axis=1)
+    errors /= sizes[pair_nodes[1]]
+    past = history.take(tracks, axis=1)
+    pairs = np.zeros((PAIR_FEATURES, len(tracks)), np.float32)
+    pairs[PAIR_IOU] = overlaps[tracks, matched]
+    pairs[1] = pairs[PAIR_IOU] * 5 - 2
+    pairs[2:22] = np.log(np.abs(errors.take(_UNSIGNED, axis=0)) * 12 + 0.35)
+    pairs[22:30] = np.log(np.abs(errors[_FILTERS]) / (past[16:24] * 3 + 0.03) + 0.35)
+    pairs[30:39] = np.tanh(errors.take(_SIGNED, axis=0) * 4)
+    pairs[39:41] = (past[8:10] + (scores[matched] - 1)) * 4
+    pairs[41:43] = pairs[33:35] * nodes[32:34].take(tracks, axis=1)  # ahead of the prediction
+    pairs[43] = pairs[37] * nodes[32, tracks]  # it moved the way it was heading
+    pairs[44] = other_class[tracks, matched]
+    if cues is not None:
+        pairs[45:51] = similarities(table, rows, cues)[tracks, matched].reshape(-1, 6).T
+        pairs[51] = cues.mask_iou[tracks, matched] * 3
+        pairs[52] = 1
+
     inputs = NetInputs(
-        _columns(*_track_history(table, rows, gaps), placement[: len(rows)]),
-        _columns(
-            *_rivalry(detections.scores, overlaps[len(rows) :], shared[len(rows) :], areas),
-            placement[len(rows) :],
-        ),
-        pairs,
-        tracks,
-        found,
-        _partner_table(tracks, len(rows)),
-        _partner_table(found, len(detections)),
+        nodes.T.copy(), pairs.T.copy(), pair_nodes, _node_pairs(pair_nodes, len(areas))
     )
-    return inputs, pair_boxes[:, :BLENDED_BOXES]
+    return inputs, guesses[_BOXES][:12].T.reshape(count, BLENDED_BOXES - 1, 4)
 
 
-def pair_overlaps(inputs: NetInputs) -> Floats:
-    """(P,): the IoU of each pair's detection with its track's box."""
-    return (inputs.pairs[:, 0] + 2) / 4
+def _track_history(table: TrackTable, rows: Ints, velocities: Floats) -> Floats:
+    """(32, T) raw values. The last 16 are the filters' usual errors and their velocities."""
+    gaps = table.time - table.detected_at
+    plain = np.array(
+        [
+            gaps,
+            gaps,
+            table.misses,
+            table.misses == 0,
+            table.hits,
+            table.detected_at - table.born_at,
+            table.ids == 0,
+            table.visible,
+            1 - table.scores,
+            1 - table.usual_scores,
+            table.followed,
+            table.confidence,
+            table.least_confidence * table.followed,
+            table.disputes,
+            *table.covariances[:, 0, :, 0].T,
+        ]
+    ).take(rows, axis=1)
+    errors = table.usual_errors.take(rows, axis=0).reshape(-1, 8).T
+    return np.concatenate([plain, errors, velocities])
 
 
-def _columns(*parts: Array) -> Floats:
-    shaped = [part[:, None] if part.ndim == 1 else part for part in parts]
-    return np.concatenate(shaped, axis=1, dtype=np.float32)
+def _track_features(table: TrackTable, history: Floats) -> Floats:
+    features = np.empty((40, history.shape[1]))
+    np.log(np.minimum(np.abs(history), _HISTORY_LIMITS) / _HISTORY_UNITS + 0.4, out=features[:32])
+    np.tanh(history[24::4] * 3, out=features[32:34])
+    current = history[3]
+    count = np.count_nonzero(current)
+    features[34:38] = (features.take(_SCENE_ROWS, axis=0) @ current / max(count, 1))[:, None]
+    features[38] = math.log(min(float(table.time - table.keyframe_at), 2) + 0.02) + 2
+    features[39] = math.log1p(count) / 2 - 1
+    return features
 
 
-def _squash(values: Floats, unit: float) -> Floats:
-    """Magnitudes, fine below `unit` and logarithmic above it."""
-    squashed: Floats = np.log(1 + np.minimum(np.abs(values) / unit, 1e3))
-    return squashed
+def _place(features: Floats, both: Floats, areas: Floats, scores: Floats, width: float) -> Floats:
+    """Fill 9 rows with how each node lies among the detections. Returns their IoU, as (N, D)."""
+    count = len(areas) - len(scores)
+    low, high = both[16:18], both[18:20]
+    sides = np.minimum(high[:, count:, None], high[:, None])
+    sides -= np.maximum(low[:, count:, None], low[:, None])
+    np.maximum(sides, 0, out=sides)
+    shared = sides[0] * sides[1]
+    shares, overlaps = shared / areas, shared / (areas[count:, None] + areas - shared)
+
+    # Of two objects on the ground, the one whose box ends lower is nearer.
+    in_front = high[1, count:, None] > high[1] + 0.03 * both[3]
+    features[0] = (shares * in_front * (2 * scores[:, None])).max(axis=0, initial=0)
+    features[1] = (both[3] - 2.4 * both[2]) / (both[3] + both[2] + 1e-9) * 2
+    if width:
+        margins = np.minimum(low[0], width - high[0]) / (both[2] + 1e-9)
+        features[2] = np.minimum(np.maximum(0.5 - margins, 0), 2)
+
+    own = features[3:, count:]
+    stronger = 2.0 * (scores[:, None] > scores)
+    own[0] = 1
+    own[1] = scores * 4 - 3
+    own[2] = np.log(7.5 - 7.35 * scores)
+    own[3] = scores @ overlaps[:, count:] - scores
+    own[4] = (overlaps[:, count:] * stronger).max(axis=0, initial=0)
+    own[5] = (shares[:, count:] * stronger).max(axis=0, initial=0)
+    by_node: Floats = overlaps.T
+    return by_node
 
 
-def _partner_table(owners: Ints, count: int) -> Ints:
+def _node_pairs(pair_nodes: Ints, nodes: int) -> Ints:
+    owners = pair_nodes.ravel()
     order = owners.argsort(kind="stable")
     ranked = owners[order]
-    partners = np.zeros((count, MAX_PARTNERS), np.int64)
-    partners[ranked, np.arange(len(ranked)) - ranked.searchsorted(ranked)] = order + 1
-    return partners
-
-
-def _placement(table: TrackTable, boxes: Floats, shares: Floats, detections: Detections) -> Floats:
-    """For each box: how hidden it is, its shape, and how near the frame's side."""
-    sizes = np.maximum(boxes[:, 2:] - boxes[:, :2], 1e-6)
-    # Of two objects on the ground, the one whose box ends lower is nearer.
-    in_front = detections.boxes[:, 3] > (boxes[:, 3] + 0.03 * sizes[:, 1])[:, None]
-    hidden = (shares * in_front * detections.scores).max(axis=1, initial=0)
-    border = np.zeros(len(boxes))
-    if table.frame_size[0]:
-        margins = np.minimum(boxes[:, 0], table.frame_size[0] - boxes[:, 2]) / sizes[:, 0]
-        border = np.minimum(np.maximum(0.5 - margins, 0), 2)
-    return _columns(hidden * 2, np.tanh(np.log(sizes[:, 1] / sizes[:, 0]) - 0.9), border)
-
-
-def _rivalry(scores: Floats, overlaps: Floats, shared: Floats, areas: Floats) -> list[Array]:
-    """Each detection's score, and the signs that it duplicates another."""
-    stronger = scores > scores[:, None]
-    np.fill_diagonal(overlaps, 0)
-    return [
-        scores * 4 - 3,
-        np.log(1.02 - scores) + 2,
-        overlaps.max(axis=1, initial=0) * 2,
-        (overlaps * stronger).max(axis=1, initial=0) * 2,
-        (shared * stronger).max(axis=1, initial=0) / areas[len(areas) - len(scores) :] * 2,
-    ]
-
-
-def _track_history(table: TrackTable, rows: Ints, gaps: Floats) -> list[Array]:
-    count = len(rows)
-    speeds = table.velocities[rows, :, :2] / motion.pose_units(table.poses[rows])[..., :2]
-    errors = _squash(table.usual_errors[rows].reshape(count, 8), 0.02) - 1
-    misses, usual_scores = table.misses[rows], table.usual_scores[rows] * 4 - 3
-    current = misses == 0
-    scene = np.empty((count, 6))
-    scene[:, :4] = current @ _columns(errors[:, [0, 4, 6]], usual_scores) / max(current.sum(), 1)
-    scene[:, 4] = np.log(min(float(table.time - table.keyframe_at), 2) + 0.02) + 2
-    scene[:, 5] = np.log1p(current.sum()) / 2 - 1
-    followed = table.followed[rows]
-    return [
-        np.log(np.minimum(gaps, 10) + 0.02) + 2,
-        np.minimum(gaps, 6) / 2,
-        np.log1p(np.minimum(misses, 200)) / 2,
-        current,
-        np.log(np.minimum(table.hits[rows], 100)) / 2 - 1,
-        np.log(np.minimum(table.detected_at[rows] - table.born_at[rows], 5) + 0.1) / 2,
-        table.ids[rows] == 0,
-        table.visible[rows],
-        table.scores[rows] * 4 - 3,
-        usual_scores,
-        followed,
-        table.confidence[rows],
-        table.least_confidence[rows] * followed,
-        np.minimum(table.disputes[rows], 4) / 2,
-        _squash(speeds.reshape(count, 4), 0.2),
-        _squash(table.covariances[rows, 0, :, 0], 0.002) / 2,
-        errors,
-        scene,
-    ]
-
-
-def _pair_geometry(table: TrackTable, rows: Ints, pair_boxes: Floats) -> list[Array]:
-    """How each detection differs from the four guesses of where its track is."""
-    count = len(rows)
-    poses = motion.to_poses(pair_boxes)
-    units = motion.pose_units(poses[:, :1])
-    errors = (poses[:, :1] - poses[:, 1:]) / units
-    edges = (pair_boxes[:, :1] - pair_boxes[:, 1:]) / units[..., :1]
-
-    planes = np.ascontiguousarray(pair_boxes.T)  # (4 edges, 5 boxes, pairs)
-    found, guesses = planes[:, :1], planes[:, 1:]
-    sides = np.minimum(found[2:], guesses[2:]) - np.maximum(found[:2], guesses[:2])
-    shared = np.maximum(sides[0], 0) * np.maximum(sides[1], 0)
-    areas = (planes[2] - planes[0]) * (planes[3] - planes[1])
-
-    headings = np.tanh(table.velocities[rows, :, 0] / units[..., 0] * 3)
-    surprise = errors[:, 1:3] / (table.usual_errors[rows] + 0.01)
-    return [
-        (shared / (areas[:1] + areas[1:] - shared + 1e-9)).T * 4 - 2,
-        _squash(edges.reshape(count, 16), 0.03) - 1,
-        _squash(errors[:, :, 0], 0.03) - 1,
-        _squash(surprise.reshape(count, 8), 1) - 1,
-        np.tanh(errors[:, 0, 1:] * 3),
-        np.tanh(errors[:, 2, 2:] * 3),
-        np.tanh(edges[:, 2, 3] * 3),
-        np.tanh(errors[:, 3, :1] * 8) * headings,  # it moved the way it was heading
-        np.tanh(errors[:, 1:3, 0] * 4) * headings,  # it is ahead of the prediction, or behind
-    ]
-
-
-def _pair_cues(
-    table: TrackTable, rows: Ints, cues: Cues | None, tracks: Ints, found: Ints
-) -> Floats:
-    if cues is None:
-        return np.zeros((len(tracks), 8), np.float32)
-    likeness = similarities(table, rows, cues)[tracks, found].reshape(len(tracks), 6)
-    return _columns(likeness, cues.mask_iou[tracks, found] * 3, np.ones(len(tracks)))
+    table = np.zeros((MAX_PARTNERS, nodes), np.int64)
+    slots = np.arange(len(ranked)) - ranked.searchsorted(ranked)
+    table[slots, ranked] = order % max(pair_nodes.shape[1], 1) + 1
+    return table

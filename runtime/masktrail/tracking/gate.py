@@ -3,35 +3,32 @@
 import numpy as np
 
 from masktrail.arrays import Bools, Floats, Ints
-from masktrail.boxes import box_sizes
 
 MAX_PARTNERS = 6  # of one track, and of one detection
 _MIN_OVERLAP = 0.15
 _MAX_GROWTH = 7.0
 
 
-def gate(guesses: Floats, boxes: Floats, gaps: Floats, hits: Ints) -> Bools:
+def gate(centres: Floats, sizes: Floats, found: Floats, gaps: Floats, hits: Ints) -> Bools:
     """(T, D): the pairs that overlap once both boxes have grown with the track's time gap.
 
-    guesses: (T, G, 4) boxes where each track may be, the first giving its size. boxes: (D, 4).
+    centres: (G, 2, T), several guesses for each track. sizes: (2, T). found: (4, D) poses.
+    The short axes come first, where they do not slow NumPy's loops.
     """
-    growth = (1.2 + 2.5 * np.sqrt(gaps)) * np.where(hits < 3, 1.5, 1)  # no velocity known yet
-    growth = np.minimum(growth, _MAX_GROWTH).astype(np.float32)[:, None]
-    # The short axes come first, where they do not slow NumPy's loops.
-    own, found = guesses.T.astype(np.float32, "C"), boxes.T.astype(np.float32, "C")
-    own_sizes = box_sizes(guesses[:, 0]).T.astype(np.float32, "C")[:, :, None]
-    sizes = (found[2:] - found[:2])[:, None]
-    doubled = (own[:2] + own[2:])[..., None] - (found[:2] + found[2:])[:, None, None]
-    sides = (own_sizes + sizes - np.abs(doubled).min(axis=1) / growth) / 2
-    sides = np.maximum(np.minimum(sides, np.minimum(own_sizes, sizes)), 0)
+    unsure = np.maximum(2 - hits / 4, 1)  # a young track's velocity is not known yet
+    growth = np.minimum((1.2 + 2.5 * np.sqrt(gaps)) * unsure, _MAX_GROWTH)[:, None]
+    own_sizes, found_sizes = sizes[..., None], found[2:, None]
+    distances = np.minimum.reduce(np.abs(centres[..., None] - found[:2, None]))
+    sides = (own_sizes + found_sizes) / 2 - distances / growth
+    sides = np.maximum(np.minimum(sides, np.minimum(own_sizes, found_sizes)), 0)
     shared = sides[0] * sides[1]
-    overlaps = shared / (own_sizes[0] * own_sizes[1] + sizes[0] * sizes[1] - shared + 1e-9)
+    overlaps = shared / (own_sizes[0] * own_sizes[1] + (found[2] * found[3] + 1e-9) - shared)
 
     passed: Bools = overlaps > _MIN_OVERLAP
-    claims = overlaps / np.sqrt(growth)  # so that lost tracks do not crowd out the others
-    for kept, strengths in ((passed, claims), (passed.T, claims.T)):
-        crowded = (kept.sum(axis=1) > MAX_PARTNERS).nonzero()[0]
+    for kept, axis in ((passed, 1), (passed.T, 0)):
+        crowded = (passed.sum(axis=axis) > MAX_PARTNERS).nonzero()[0]
         if len(crowded):
-            order = (-strengths[crowded] * kept[crowded]).argsort(axis=1, kind="stable")
-            kept[crowded[:, None], order[:, MAX_PARTNERS:]] = False
+            claims = overlaps * passed / np.sqrt(growth)  # lost tracks must not crowd out others
+            order = (claims if axis else claims.T)[crowded].argsort(axis=1, kind="stable")
+            kept[crowded[:, None], order[:, :-MAX_PARTNERS]] = False
     return passed

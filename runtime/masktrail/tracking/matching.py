@@ -6,7 +6,7 @@ from typing import Protocol
 import lap
 import numpy as np
 
-from masktrail.arrays import Floats, Ints
+from masktrail.arrays import Bools, Floats, Ints
 from masktrail.boxes import box_iou
 from masktrail.detections import Detections
 from masktrail.tracking.cues import Cues
@@ -38,15 +38,16 @@ def assign(gains: Floats) -> tuple[Ints, Ints]:
     """The one-to-one pairs with the greatest total gain. A negative gain is never taken."""
     if gains.size == 0:
         return np.zeros(0, np.int64), np.zeros(0, np.int64)
-    columns = lap.lapjv(-np.maximum(gains, 0), extend_cost=True, return_cost=False)[0]
-    rows = np.flatnonzero((columns >= 0) & (gains[np.arange(len(gains)), columns] > 0))
+    costs = np.zeros((max(gains.shape),) * 2)
+    np.minimum(-gains, 0, out=costs[: gains.shape[0], : gains.shape[1]])
+    columns = lap.lapjv(costs, return_cost=False)[0]
+    rows = costs[np.arange(len(costs)), columns].nonzero()[0]
     return rows, columns[rows].astype(np.int64)
 
 
-def class_fits(table: TrackTable, rows: Ints, detections: Detections) -> Floats:
-    """(rows, detections): 1 where the classes agree, or the track takes any."""
-    same = table.classes[rows, None] == detections.classes
-    fits: Floats = (same | table.manual[rows, None]).astype(np.float32)
+def class_fits(table: TrackTable, rows: Ints, detections: Detections) -> Bools:
+    """(rows, detections): the classes agree, or the track takes any."""
+    fits: Bools = (table.classes[rows][:, None] == detections.classes) | table.manual[rows][:, None]
     return fits
 
 
@@ -62,7 +63,7 @@ class IouMatcher:
             overlaps = cues.mask_iou
         else:
             overlaps = box_iou(table.boxes[rows], detections.boxes)
-        allowed = (class_fits(table, rows, detections) > 0) | (overlaps >= OTHER_CLASS_IOU)
+        allowed = class_fits(table, rows, detections) | (overlaps >= OTHER_CLASS_IOU)
         allowed &= overlaps >= self.min_iou
         # Sure detections and established, recently seen tracks have the first pick.
         standing = np.where((table.misses[rows] == 0) & (table.ids[rows] > 0), 1, 0.7)

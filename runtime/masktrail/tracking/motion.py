@@ -5,95 +5,96 @@ detections only, so it keeps its course when a mask leaves with an occluder. Noi
 of the object's size, and the four coordinates of a pose are filtered apart.
 """
 
+from functools import lru_cache
+
 import numpy as np
 
 from masktrail.arrays import Floats, Ints
 from masktrail.tracking.table import TrackTable
 
 AGILE, STEADY = 0, 1
+POSE, VELOCITY = 0, 1
+TO_POSE = np.array([[0.5, 0, -1, 0], [0, 0.5, 0, -1], [0.5, 0, 1, 0], [0, 0.5, 0, 1]])
+TO_BOX = np.linalg.inv(TO_POSE)
 
-_VELOCITY_LIFE = np.array([[0.8, 0.25, 0.1, 0.1], [6.0, 6.0, 0.7, 4.0]])  # seconds
-_ACCELERATION = np.array([[2.3, 3.0, 5.0, 3.0], [0.35, 0.14, 0.04, 0.04]]) ** 2
-_WANDER = np.array([[0.3, 0.1, 0.7, 0.05], [0.12, 0.1, 0.12, 0.03]]) ** 2
+# By filter and coordinate: the agile filter is fitted to dancers, the steady one to walkers.
+_VELOCITY_LIFE = np.array([0.8, 0.25, 0.1, 0.1, 6.0, 6.0, 0.7, 4.0])  # seconds
+_ACCELERATION = np.array([2.3, 3.0, 5.0, 3.0, 0.35, 0.14, 0.04, 0.04]) ** 2
+_WANDER = np.array([0.3, 0.1, 0.7, 0.05, 0.12, 0.1, 0.12, 0.03]) ** 2
 _FIRST_VELOCITY = np.array([[2.5, 1.0, 0.4, 0.4], [1.8, 0.4, 0.07, 0.07]]) ** 2
 _DETECTION_NOISE = np.array([0.025, 0.025, 0.05, 0.03]) ** 2
 _FOLLOW_NOISE = np.array([0.04, 0.04, 0.08, 0.06]) ** 2
 _FOLLOW_DRIFT = 0.15**2
 _FIRST_ERROR = 0.05
-_MAX_LOG_SIZE = 20.0
-
-_TO_CENTRE_AND_SIZE = np.array([[0.5, 0, -1, 0], [0, 0.5, 0, -1], [0.5, 0, 1, 0], [0, 0.5, 0, 1]])
-_TO_CORNERS = np.linalg.inv(_TO_CENTRE_AND_SIZE)
 
 
-def to_poses(boxes: Floats) -> Floats:
-    poses: Floats = boxes @ _TO_CENTRE_AND_SIZE
-    poses[..., 2:] = np.log(np.maximum(poses[..., 2:], 1e-6))
-    return poses
-
-
-def to_boxes(poses: Floats) -> Floats:
-    plain = poses.copy()
-    plain[..., 2:] = np.exp(np.minimum(poses[..., 2:], _MAX_LOG_SIZE))
-    boxes: Floats = plain @ _TO_CORNERS
-    return boxes
-
-
-def pose_units(poses: Floats) -> Floats:
-    """What to divide a difference of poses by to have it in object sizes."""
-    units = np.ones_like(poses)
-    units[..., :2] = np.exp((poses[..., 2:3] + poses[..., 3:]) / 2)
-    return units
+def object_sizes(poses: Floats) -> Floats:
+    """The side of a square with each pose's area."""
+    return np.sqrt(np.maximum(poses[:, 2] * poses[:, 3], 1e-9))
 
 
 def begin(table: TrackTable, rows: Ints, boxes: Floats) -> None:
     table.boxes[rows] = table.detected_boxes[rows] = boxes
-    table.poses[rows] = to_poses(boxes)[:, None]
+    table.states[rows, POSE] = (boxes @ TO_POSE)[:, None]
     table.covariances[rows, 0] = _DETECTION_NOISE * 2
     table.covariances[rows, 2] = _FIRST_VELOCITY
     table.usual_errors[rows] = _FIRST_ERROR
 
 
-def advance(table: TrackTable, rows: Ints, elapsed: float) -> None:
+def advance(table: TrackTable, elapsed: float) -> None:
+    """Free rows move too: that is quicker than picking out the others."""
+    transition, spreading, noise, to_steps = _dynamics(round(elapsed, 6))
+    states, covariances = table.states.reshape(-1, 16), table.covariances.reshape(-1, 24)
+    steady_step, agile_step = states @ to_steps
+    # Until a second detection, only the agile filter can know of any motion.
+    agility = np.maximum(table.hits < 2, table.confidence)[:, None]
+    table.boxes += steady_step + agility * (agile_step - steady_step)
+    states[...] = states @ transition
+    np.add(covariances @ spreading, noise, out=covariances)
+
+
+@lru_cache(maxsize=32)
+def _dynamics(elapsed: float) -> tuple[Floats, Floats, Floats, Floats]:
+    """Matrices that take flat states and covariances over a time step, and states to box steps."""
     kept = np.exp(-elapsed / _VELOCITY_LIFE)
     reach = _VELOCITY_LIFE * (1 - kept)
-    velocities = table.velocities[rows]
-    steps = velocities * reach
-    table.poses[rows] += steps
-    table.velocities[rows] = velocities * kept
-
-    # Until a second detection, only the agile filter can know of any motion.
-    agility = np.where(table.hits[rows] < 2, 1, table.confidence[rows])[:, None]
-    step = steps[:, STEADY] + agility * (steps[:, AGILE] - steps[:, STEADY])
-    table.boxes[rows] = to_boxes(to_poses(table.boxes[rows]) + step)
-
-    covariances = table.covariances[rows]
-    pose, cross, velocity = covariances.swapaxes(0, 1)
     push = _ACCELERATION * _VELOCITY_LIFE * (1 - kept**2) / 2
-    carried = cross + reach * velocity
-    pose += reach * (cross + carried) + (push * reach * elapsed / 3 + _WANDER * elapsed)
-    cross[...] = kept * carried + push * reach / 2
-    velocity[...] = kept**2 * velocity + push
-    table.covariances[rows] = covariances
+    one, zero = np.ones(8), np.zeros(8)
+    transition = _by_coordinate([[one, zero], [reach, kept]])
+    spreading = _by_coordinate(
+        [[one, zero, zero], [2 * reach, kept, zero], [reach**2, kept * reach, kept**2]]
+    )
+    noise = np.concatenate([(push * reach / 3 + _WANDER) * elapsed, push * reach / 2, push])
+    to_steps = np.zeros((2, 16, 4))
+    to_steps[0, 12:14] = reach[4:6, None] * TO_BOX[:2]
+    to_steps[1, 8:10] = reach[:2, None] * TO_BOX[:2]
+    return transition, spreading, noise, to_steps
 
 
-def move_with_camera(table: TrackTable, rows: Ints, camera: Floats) -> None:
+def _by_coordinate(blocks: list[list[Floats]]) -> Floats:
+    """A matrix of diagonal blocks."""
+    spread: Floats = np.array(blocks).transpose(0, 2, 1)[..., None] * np.eye(8)[:, None]
+    return spread.reshape(8 * len(blocks), -1)
+
+
+def move_with_camera(table: TrackTable, camera: Floats) -> None:
     """Apply a 2x3 affine map. Boxes move and scale with it, and stay upright."""
-    linear, shift = camera[:, :2].T, camera[:, 2]
-    zoom = np.log(np.maximum(np.hypot(linear[:, 0], linear[:, 1]), 1e-6))
-
-    def moved(poses: Floats) -> Floats:
-        return np.concatenate([poses[..., :2] @ linear + shift, poses[..., 2:] + zoom], axis=-1)
-
-    table.poses[rows] = moved(table.poses[rows])
-    table.velocities[rows, :, :2] = table.velocities[rows, :, :2] @ linear
+    linear, offset = np.zeros((4, 4)), camera[:, 2]
+    linear[:2, :2] = camera[:, :2].T
+    linear[2, 2], linear[3, 3] = np.hypot(camera[0, :2], camera[1, :2])
+    states = table.states.reshape(-1, 4)
+    states[...] = states @ linear
     for boxes in (table.boxes, table.detected_boxes):
-        boxes[rows] = to_boxes(moved(to_poses(boxes[rows])))
+        boxes[...] = boxes @ (TO_POSE @ linear @ TO_BOX)
+    shift(table, offset)
+    # Over a long zoom, free rows would overflow.
+    free = ~table.live
+    table.states[free] = table.boxes[free] = table.detected_boxes[free] = 0
 
 
 def shift(table: TrackTable, offset: Floats) -> None:
-    table.poses[..., :2] += offset
-    corners = np.concatenate([offset, offset])
+    table.states[:, POSE, :, :2] += offset
+    corners = offset @ TO_BOX[:2]
     table.boxes += corners
     table.detected_boxes += corners
 
@@ -102,32 +103,31 @@ def follow(table: TrackTable, rows: Ints, boxes: Floats, confidence: Floats) -> 
     weight = confidence[:, None]
     noise = np.full((len(rows), 2, 4), np.inf)
     noise[:, AGILE] = _FOLLOW_NOISE / np.maximum(weight**4, 1e-12)
-    _measure(table, rows, to_poses(boxes), noise)
+    _measure(table, rows, boxes @ TO_POSE, noise)
     table.boxes[rows] += weight * (boxes - table.boxes[rows])
 
 
 def correct(table: TrackTable, rows: Ints, boxes: Floats, scores: Floats) -> None:
-    # A mask's drift is an error of position, which must not be taken for a burst of speed.
-    table.covariances[rows[table.followed[rows]], 0, AGILE] += _FOLLOW_DRIFT
-    poses = to_poses(boxes)
-    doubt = (1 + 5 * np.maximum(0.9 - scores, 0)) ** 2
+    if np.count_nonzero(table.followed):
+        # A mask's drift is an error of position, which must not be taken for a burst of speed.
+        table.covariances[rows[table.followed[rows]], 0, AGILE] += _FOLLOW_DRIFT
+    poses = boxes @ TO_POSE
+    doubt = np.maximum(5.5 - 5 * scores, 1) ** 2
     errors = _measure(table, rows, poses, _DETECTION_NOISE * doubt[:, None, None])
-    errors = np.minimum(np.abs(errors) / pose_units(poses)[:, None], 0.5)
+    errors = np.minimum(np.abs(errors) / object_sizes(poses)[:, None, None], 0.5)
     rate = np.maximum(1 / (table.hits[rows] + 1), 0.12)[:, None, None]
-    table.usual_errors[rows] += rate * (errors - table.usual_errors[rows])
+    usual = table.usual_errors.take(rows, axis=0)
+    table.usual_errors[rows] = usual + rate * (errors - usual)
     table.detected_boxes[rows] = boxes
 
 
 def _measure(table: TrackTable, rows: Ints, poses: Floats, noise: Floats) -> Floats:
     """Update both filters, and return how far off they were."""
-    covariances = table.covariances[rows]
-    pose, cross, velocity = covariances.swapaxes(0, 1)
-    errors: Floats = poses[:, None] - table.poses[rows]
-    total = pose + noise
-    pose_gain, velocity_gain = pose / total, cross / total
-    table.poses[rows] += pose_gain * errors
-    table.velocities[rows] += velocity_gain * errors
-    velocity -= velocity_gain * cross
-    covariances[:, :2] *= (1 - pose_gain)[:, None]
+    states, covariances = table.states.take(rows, axis=0), table.covariances.take(rows, axis=0)
+    errors: Floats = poses[:, None] - states[:, POSE]
+    gains = covariances[:, :2] / (covariances[:, 0] + noise)[:, None]
+    table.states[rows] = states + gains * errors[:, None]
+    covariances[:, 2] -= gains[:, VELOCITY] * covariances[:, 1]
+    covariances[:, :2] *= 1 - gains[:, :1]
     table.covariances[rows] = covariances
     return errors

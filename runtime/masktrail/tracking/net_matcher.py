@@ -4,16 +4,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from masktrail.arrays import Bools, Floats, Ints
+from masktrail.arrays import Floats, Ints
 from masktrail.backends.base import Runner
 from masktrail.detections import Detections
 from masktrail.tracking.cues import Cues
-from masktrail.tracking.features import NetInputs, describe, pair_overlaps
+from masktrail.tracking.features import PAIR_IOU, NetInputs, describe
 from masktrail.tracking.matching import Verdict, assign
 from masktrail.tracking.table import TrackTable
 
 GRAPH = "association"
-OUTPUTS = ("gains", "blend", "presence", "novelty")
+OUTPUTS = ("gains", "blend", "beliefs")
 _OBVIOUS_IOU = 0.7
 
 
@@ -24,30 +24,25 @@ class NetMatcher:
     def match(
         self, table: TrackTable, rows: Ints, detections: Detections, cues: Cues | None
     ) -> Verdict:
-        return self.decide(*describe(table, rows, detections, cues))
+        return self.decide(*describe(table, rows, detections, cues), detections.boxes)
 
-    def decide(self, inputs: NetInputs, pair_boxes: Floats) -> Verdict:
+    def decide(self, inputs: NetInputs, guesses: Floats, boxes: Floats) -> Verdict:
         answer = self.runner.run(vars(inputs))
-        shape = len(inputs.tracks), len(inputs.detections)
-        gains, pairs = np.zeros(shape), np.zeros(shape, np.int64)
-        gains[inputs.pair_tracks, inputs.pair_detections] = np.where(
-            _is_obvious(inputs), 1, answer["gains"]
-        )
-        pairs[inputs.pair_tracks, inputs.pair_detections] = np.arange(len(inputs.pairs))
-        tracks, matched = assign(gains)
-        chosen = pairs[tracks, matched]
-        found = pair_boxes[chosen, 0]
-        boxes = found + (answer["blend"][chosen] * (pair_boxes[chosen] - found[:, None])).sum(1)
-        # Edges are blended apart, so those of boxes far from each other could cross.
-        boxes = np.where((boxes[:, 2:] > boxes[:, :2]).all(axis=1, keepdims=True), boxes, found)
-        return Verdict(tracks, matched, boxes, answer["presence"], answer["novelty"])
+        count, gains = len(guesses), answer["gains"]
+        # A good overlap with no rival holds even in a scene unlike any that the net has seen.
+        rivals = inputs.node_pairs[1].take(inputs.pair_nodes)
+        gains[(inputs.pairs[:, PAIR_IOU] > _OBVIOUS_IOU) & (rivals[0] + rivals[1] == 0)] = 1
 
+        cells = inputs.pair_nodes[0] * len(boxes) + (inputs.pair_nodes[1] - count)  # rising
+        matrix = np.zeros((count, len(boxes)))
+        matrix.put(cells, gains)
+        tracks, matched = assign(matrix)
 
-def _is_obvious(inputs: NetInputs) -> Bools:
-    """Pairs with no rival and a good overlap. They hold even in scenes unlike the net's training."""
-    rivals = (
-        inputs.track_pairs[inputs.pair_tracks, 1]
-        + inputs.detection_pairs[inputs.pair_detections, 1]
-    )
-    obvious: Bools = (rivals == 0) & (pair_overlaps(inputs) > _OBVIOUS_IOU)
-    return obvious
+        blend = answer["blend"].take(cells.searchsorted(tracks * len(boxes) + matched), axis=0)
+        found = boxes.take(matched, axis=0)
+        offsets = guesses.take(tracks, axis=0) - found[:, None]
+        blended = found + np.einsum("mge,mge->me", blend[:, 1:], offsets)
+        if np.count_nonzero(blended[:, 2:] <= blended[:, :2]):  # edges are blended apart
+            blended = found
+        beliefs = answer["beliefs"]
+        return Verdict(tracks, matched, blended, beliefs[:count], beliefs[count:])

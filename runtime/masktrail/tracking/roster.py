@@ -23,6 +23,8 @@ def vacant_rows(table: TrackTable, wanted: int, urgent: int) -> Ints:
 
 def occupy(table: TrackTable, rows: Ints, detections: Detections) -> None:
     """Put new tracks, on trial, in free rows."""
+    if not len(rows):
+        return
     table.clear(rows)
     table.live[rows] = table.visible[rows] = True
     table.classes[rows] = detections.classes
@@ -48,12 +50,13 @@ def end(table: TrackTable, rows: Ints) -> None:
         return
     ids = table.ids[rows]
     _announce(table, _END, ids[ids > 0])
-    table.clear(rows)
+    table.live[rows] = table.visible[rows] = table.reported[rows] = table.followed[rows] = False
+    table.ids[rows] = table.hits[rows] = 0
     table.freed[rows] = True
 
 
 def announce_visibility(table: TrackTable) -> None:
-    changed = np.flatnonzero((table.visible != table.reported) & (table.ids > 0))
+    changed = ((table.visible != table.reported) & (table.ids > 0)).nonzero()[0]
     if len(changed):
         found = table.visible[changed]
         _announce(table, _LOST, table.ids[changed[~found]])
@@ -67,5 +70,6 @@ def take_events(table: TrackTable) -> list[Event]:
 
 
 def _announce(table: TrackTable, kind: int, ids: Ints) -> None:
-    events = np.stack([np.full(len(ids), kind), np.sort(ids)], axis=1)
-    table.pending_events = np.concatenate([table.pending_events, events])
+    if len(ids):
+        events = [(kind, track_id) for track_id in sorted(ids.tolist())]
+        table.pending_events = np.concatenate([table.pending_events, events])

@@ -23,7 +23,7 @@ def _by_stream(*shape: int, dtype: type = np.float64) -> Any:
 class TrackTable:
     """Every field is an array, so `vars(table)` saves it and `TrackTable(**arrays)` restores it.
 
-    A pose is a box as centre x, centre y, log width, log height. An axis of 2 before a pose
+    A pose is a box as centre x, centre y, width, height. An axis of 2 before a pose
     runs over the two filters of `motion`.
     """
 
@@ -53,8 +53,7 @@ class TrackTable:
 
     boxes: Floats = _by_row(4)
     detected_boxes: Floats = _by_row(4)  # the latest detection, moved with the camera
-    poses: Floats = _by_row(2, 4)
-    velocities: Floats = _by_row(2, 4)
+    states: Floats = _by_row(2, 2, 4)  # poses, then their velocities
     covariances: Floats = _by_row(3, 2, 4)  # pose, pose with velocity, velocity; in object sizes
     usual_errors: Floats = _by_row(2, 4)  # of each filter's predictions, in object sizes
 
@@ -84,8 +83,9 @@ class TrackTable:
         return cls(**arrays)
 
     def clear(self, rows: Ints) -> None:
+        which = int(rows[0]) if len(rows) == 1 else rows  # several times quicker
         for name in _ROW_FIELDS:
-            getattr(self, name)[rows] = 0
+            getattr(self, name)[which] = 0
 
 
 _ROW_FIELDS = [column.name for column in fields(TrackTable) if column.metadata["by_row"]]

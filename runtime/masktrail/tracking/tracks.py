@@ -98,14 +98,14 @@ class Tracks:
             raise InputError(f"time must be a finite number of seconds, got {time}")
         if table.started and time < table.time:
             raise InputError(f"time ran backwards, from {float(table.time)} s to {time} s")
-        rows = self.rows
         if not table.started:
+            rows = self.rows
             table.started[...] = True
             table.time[...] = table.keyframe_at[...] = time
             table.born_at[rows] = table.detected_at[rows] = table.seen_at[rows] = time
         if camera is not None:
-            motion.move_with_camera(table, rows, camera)
-        motion.advance(table, rows, time - float(table.time))
+            motion.move_with_camera(table, camera)
+        motion.advance(table, time - float(table.time))
         table.camera_known[...] = camera is not None
         table.time[...] = time
 
@@ -124,12 +124,13 @@ class Tracks:
         """Match a keyframe's detections with the tracks, and start tracks from the rest."""
         table, rows = self.table, self.rows
         kept = (detections.scores >= self.settings.keep_score).nonzero()[0]
-        detections = detections[kept]
+        if len(kept) < len(detections):
+            detections = detections[kept]
         if cues is not None:
             cues = cues[kept]
             fit_galleries(table, cues)
         elif self.settings.shift_from_boxes and not table.camera_known:
-            follow_common_shift(table, rows, detections)
+            follow_common_shift(table, detections)
 
         verdict = self._matcher.match(table, rows, detections, cues)
         self._confirm(rows[verdict.tracks], detections[verdict.detections], verdict.boxes)
@@ -200,10 +201,15 @@ class Tracks:
         table.least_confidence[rows] = 1
         table.visible[rows] = True
         table.refuted[rows] = False
+        self._vote(rows, detections)
 
-        agrees = (table.classes[rows] == detections.classes) | table.manual[rows]
-        lead = table.class_lead[rows] + np.where(agrees, scores, -scores)
-        table.classes[rows[lead < 0]] = detections.classes[lead < 0]
+    def _vote(self, rows: Ints, detections: Detections) -> None:
+        table = self.table
+        lead = table.class_lead[rows] + detections.scores
+        against = table.classes[rows] != detections.classes
+        if np.count_nonzero(against):
+            lead -= 2 * detections.scores * (against & ~table.manual[rows])
+            table.classes[rows[lead < 0]] = detections.classes[lead < 0]
         table.class_lead[rows] = np.minimum(np.abs(lead), _MAX_CLASS_LEAD)
 
     def _miss(self, all_rows: Ints, verdict: Verdict) -> None:
@@ -217,11 +223,11 @@ class Tracks:
             return
 
         followed = table.followed[rows]
-        if followed.any():
+        if np.count_nonzero(followed):
             self._dispute(rows, followed & table.visible[rows], likely)
         likely &= ~followed & (table.time - table.detected_at[rows] <= settings.coast_for)
-        if likely.any():
-            likely &= _largest_share(table.boxes[rows], verdict.boxes) >= _MIN_COVER
+        if np.count_nonzero(likely):
+            likely &= (_shares(table.boxes[rows], verdict.boxes) >= _MIN_COVER).any(axis=1)
         table.visible[rows] &= followed | likely
         roster.end(table, rows[table.ids[rows] == 0])
 
@@ -245,22 +251,25 @@ class Tracks:
         eligible[matched[table.ids[rows] > 0]] = False
         if cues is not None:
             eligible &= cues.may_start
-        if not eligible.any():
+        if not np.count_nonzero(eligible):
             return Matches(rows, matched, np.zeros(len(rows), bool))
 
-        rivals = (scores[None] > scores[:, None]) | np.tri(len(scores), k=-1, dtype=bool) & (
-            scores[None] == scores[:, None]
-        )
-        rivals[:, matched[table.ids[rows] > 0]] = True
-        shared = box_intersections(detections.boxes, detections.boxes) * rivals
-        clear = shared.max(axis=1) < _CROWDED * box_areas(detections.boxes)
-        trusted = eligible & (clear | (verdict.novelty >= _MIN_NOVELTY))
+        trusted = eligible & (verdict.novelty >= _MIN_NOVELTY)
+        doubted = (eligible & ~trusted).nonzero()[0]
+        if len(doubted):  # the matcher's doubt counts only against a possible duplicate
+            shares = _shares(detections.boxes[doubted], detections.boxes)
+            shares[np.arange(len(doubted)), doubted] = 0
+            rivals = scores >= scores[doubted, None]
+            rivals[:, matched] = True
+            trusted[doubted] = (shares * rivals).max(axis=1) < _CROWDED
         sure = eligible & (scores >= settings.sure_score)
 
         overdue = table.time - table.born_at[rows] >= _LONGEST_TRIAL
         roster.give_ids(table, rows[trusted[matched] | (sure[matched] & overdue)])
 
         eligible[matched] = False
+        if not np.count_nonzero(eligible):
+            return Matches(rows, matched, np.zeros(len(rows), bool))
         at_once = eligible & trusted & sure
         new = np.lexsort((-scores, ~at_once))
         new = new[eligible[new]]
@@ -273,7 +282,6 @@ class Tracks:
         return Matches(rows, matched, np.arange(len(rows)) >= survived.sum())
 
 
-def _largest_share(boxes: Floats, others: Floats) -> Floats:
-    """The most of each box that any one of the others covers."""
-    shared: Floats = box_intersections(boxes, others).max(axis=1, initial=0)
-    return shared / np.maximum(box_areas(boxes), 1e-9)
+def _shares(boxes: Floats, others: Floats) -> Floats:
+    """How much of each box each of the others covers."""
+    return box_intersections(boxes, others) / np.maximum(box_areas(boxes), 1e-9)[:, None]
