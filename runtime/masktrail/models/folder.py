@@ -69,11 +69,15 @@ def _read_manifest(folder: Path) -> Manifest | None:
 
 
 def _download(manifest: Manifest, by_hand: Path) -> Path:
-    from huggingface_hub import hf_hub_download  # slow to import, and needed once
+    import huggingface_hub as hub  # slow to import, and needed once
 
-    logger.info("Fetching the weights of %s (first use only)", manifest.repository)
+    place, revision = (manifest.repository, manifest.file), manifest.revision
     try:
-        return Path(hf_hub_download(manifest.repository, manifest.file, revision=manifest.revision))
+        if not isinstance(hub.try_to_load_from_cache(*place, revision=revision), str):
+            # Without a network this fails at once, where the download retries for half a minute.
+            hub.get_hf_file_metadata(hub.hf_hub_url(*place, revision=revision))
+            logger.info("Downloading the weights of %s (first use only)", manifest.repository)
+        return Path(hub.hf_hub_download(*place, revision=revision))
     except Exception as error:  # the hub lets the errors of its HTTP library through
         raise MasktrailError(
             f"can't download {manifest.file} of {manifest.repository} from the Hugging Face hub "
