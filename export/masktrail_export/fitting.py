@@ -31,7 +31,8 @@ def fit(
     """Give the running average of the trained model.
 
     `variant_at` takes the step and the share of the budget spent, and names the kind of batch
-    that `losses` is to draw. The terms of `losses` are added up, except those whose name starts with "iou" or "accuracy", which are only logged.
+    that `losses` is to draw. The terms of `losses` are added up, except those
+    whose name starts with "iou" or "accuracy", which are only logged.
     """
     averaging = torch.optim.swa_utils.get_ema_multi_avg_fn(0.99)  # type: ignore[no-untyped-call]
     average = torch.optim.swa_utils.AveragedModel(model, multi_avg_fn=averaging)

@@ -8,7 +8,7 @@ T = TypeVar("T")
 
 
 def read_ahead(items: Iterable[T], count: int) -> Iterator[tuple[T, bool]]:
-    """Each item, and whether it is the last. An error in reading comes after the items before it."""
+    """Each item, and whether it is the last. An error comes after the items read before it."""
     waiting: deque[T] = deque()
     failure = None
     try:

@@ -14,7 +14,7 @@ from masktrail.detectors.labels import COCO_LABELS, wanted_classes
 from masktrail.detectors.select import open_detector
 from masktrail.masks.crop_stm import CropStm
 from masktrail.masks.propagator import Propagator
-from masktrail.masks.selection import Selector
+from masktrail.masks.selection import Selector, open_selector
 from masktrail.models.store import SHIPPED
 from masktrail.tracking.matchers import open_matcher
 from masktrail.tracking.matching import Matcher
@@ -43,7 +43,7 @@ class Parts:
             backend=backend,
             detector=detector,
             propagator=CropStm(backend, folder / "stm", threads=1 if detector else _THREADS),
-            selector=Selector(config.masks.selection, backend, folder / "selector"),
+            selector=open_selector(config.masks.selection, backend, folder),
             matcher=open_matcher(config.tracks, backend, config.models),
             labels=labels,
             wanted=wanted if config.classes else None,

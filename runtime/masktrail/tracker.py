@@ -45,10 +45,10 @@ class Tracker:
         self.config = load_config(
             config, settings, classes=classes, detector=detector, backend=backend
         )
-        self._parts = Parts.load(self.config)
-        self.backend = self._parts.backend
+        self.parts = Parts.load(self.config)
+        self.backend = self.parts.backend
         spacing = getattr(
-            self._parts.detector, "spacing", 5 if self.config.detector.name == "detr" else 3
+            self.parts.detector, "spacing", 5 if self.config.detector.name == "detr" else 3
         )
         self.keyframe_spacing = self.config.keyframes.every or spacing
         self._worker = ThreadPoolExecutor(1, "masktrail-detector")
@@ -130,7 +130,7 @@ class Tracker:
 
     def reset(self) -> None:
         """Forget the stream, and keep the models. Ids start again from 1."""
-        self._tracks = Tracks(self.config.tracks, self._parts.matcher)
+        self._tracks = Tracks(self.config.tracks, self.parts.matcher)
         self._schedule = Schedule(self.keyframe_spacing, self.config.keyframes.longest_gap)
         self._camera = CameraMotion()
         self._masks: MaskStream | None = None
@@ -183,7 +183,7 @@ class Tracker:
 
     def _look(self, frame: Frame) -> "Future[Detections] | None":
         """The frame's detections, which may come later, or None if nobody looks."""
-        given, detector = frame.detections, self._parts.detector
+        given, detector = frame.detections, self.parts.detector
         is_keyframe = self._schedule.is_keyframe(frame.time, given is not None)
         if given is not None:
             answer: Future[Detections] = Future()
@@ -194,14 +194,14 @@ class Tracker:
         return None
 
     def _sift(self, detections: Detections) -> Detections:
-        if self._parts.wanted is not None:
-            detections = detections[np.isin(detections.classes, self._parts.wanted)]
+        if self.parts.wanted is not None:
+            detections = detections[np.isin(detections.classes, self.parts.wanted)]
         known = self._tracks.boxes[self._tracks.rows] if self._masks else None
         most = self.config.keyframes.max_detections
         return worth_a_look(detections, known, self.config.tracks, most)
 
     def _settle(self, frame: Frame, keyframe: bool) -> Result:
-        tracks, masks, labels = self._tracks, self._masks, self._parts.labels
+        tracks, masks, labels = self._tracks, self._masks, self.parts.labels
         changes = tracks.settle(masks.size if masks else None)
         rows = changes.rows
         patches, chosen = masks.settle(rows, frame.time) if masks else (None, [None] * len(rows))
@@ -228,7 +228,7 @@ class Tracker:
         )
 
     def _new_masks(self, image: Image) -> MaskStream:
-        parts, size = self._parts, (image.shape[0], image.shape[1])
+        parts, size = self.parts, (image.shape[0], image.shape[1])
         return MaskStream(
             self.config.masks, self._tracks, size, parts.propagator, parts.selector, parts.backend
         )

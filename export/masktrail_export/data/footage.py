@@ -1,5 +1,6 @@
 """Labelled frames, in the one form that training reads."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,8 +14,15 @@ from masktrail.errors import InputError
 
 LONGEST_SIDE = 960
 
-# Kept from the STM, so that settings and Selector Net meet its true errors there.
-HELD_OUT = ("bmx-bumps", "dog-agility", "flamingo", "motorbike", "bedroom")
+# Kept from the STM, from this frame on, so that settings and Selector Net meet its true errors.
+HELD_OUT_FROM = {
+    "bedroom": 0,
+    "bmx-bumps": 0,
+    "dog-agility": 0,
+    "flamingo": 0,
+    "motorbike": 0,
+    "MOT16-11a": 300,
+}
 
 Kind = Literal["davis", "coco", "boxes", "teacher-video", "teacher-still"]
 
@@ -30,7 +38,8 @@ class Footage:
 
     @property
     def held_out(self) -> bool:
-        return any(Path(part).stem in HELD_OUT for part in Path(self.source).parts)
+        names = (Path(part).stem for part in Path(self.source).parts)
+        return any(self.frames[0] >= HELD_OUT_FROM.get(name, math.inf) for name in names)
 
     def images(self, data: Path) -> list[Image]:
         height, width = self.ids.shape[1:]

@@ -1,6 +1,6 @@
 """Choose between an object's propagated mask and its detected one."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,6 +13,9 @@ from masktrail.masks.candidate import Candidate
 from masktrail.masks.settings import Selection
 from masktrail.models.store import load_graph
 
+GRAPH = "selector"
+MEASURES = 8  # of each candidate
+
 
 @dataclass(frozen=True)
 class Pair:
@@ -22,23 +25,23 @@ class Pair:
     score: float  # the detection's
 
 
-class Selector:
-    """It holds no stream state."""
+Selector = Callable[[Sequence[Pair]], Bools]  # for each pair, whether the detected mask wins
 
-    def __init__(self, criterion: Selection, backend: Backend, folder: Path) -> None:
-        self._criterion = criterion
-        uses_net = criterion in ("net", "both")
-        self._net = load_graph(backend, folder, "selector") if uses_net else None
 
-    def prefers_detected(self, pairs: Sequence[Pair]) -> Bools:
-        """With "both", the detected mask has to win by both criteria."""
-        choice = np.full(len(pairs), self._criterion != "propagated")
-        if self._criterion in ("area", "both"):
+def open_selector(criterion: Selection, backend: Backend, models: Path) -> Selector:
+    """With "both", the detected mask has to win by both criteria."""
+    net = load_graph(backend, models / GRAPH, GRAPH) if criterion in ("net", "both") else None
+
+    def prefers_detected(pairs: Sequence[Pair]) -> Bools:
+        choice = np.full(len(pairs), criterion != "propagated")
+        if criterion in ("area", "both"):
             choice &= detected_changes_less(pairs)
-        if self._net and pairs:
-            scores = self._net.run(selector_inputs(pairs))["scores"]
+        if net and pairs:
+            scores = net.run(selector_inputs(pairs))["scores"]
             choice &= scores[:, 1] > scores[:, 0]
         return choice
+
+    return prefers_detected
 
 
 def detected_changes_less(pairs: Sequence[Pair]) -> Bools:
@@ -64,7 +67,6 @@ def _measures(own: Candidate, rival: Candidate, pair: Pair) -> list[float]:
     area, extent = own.patch.area + 1, own.patch.box[None]
     return [
         own.quality,
-        own.confidence,
         pair.score,
         own.patch.shared_area(rival.patch) / area,
         np.tanh(np.log(area / (rival.patch.area + 1))),

@@ -117,7 +117,7 @@ class MaskStream:
             elif not tracks.manual[row]:  # what such an object is, only the user can say
                 last_area = self._last_patches.get(row, _NO_MASK).area
                 pairs[row] = Pair(self._chosen[row], detected[index], last_area, tracks.scores[row])
-        choices = self._selector.prefers_detected(list(pairs.values()))
+        choices = self._selector(list(pairs.values()))
         for (row, pair), prefers_detected in zip(pairs.items(), choices, strict=True):
             self._chosen[row] = pair.detected if prefers_detected else pair.propagated
         self._vouched = set(matches.rows[~tracks.manual[matches.rows]].tolist())

@@ -1,0 +1,48 @@
+"""The order in which models are trained and exported. A finished stage is not done again."""
+
+from functools import cache
+from pathlib import Path
+
+from masktrail.errors import InputError
+from masktrail_export.association.export import export_association
+from masktrail_export.association.training import train_association
+from masktrail_export.data.corpus import Corpus, load_footage
+from masktrail_export.data.labelling import label_data
+from masktrail_export.device import best_device
+from masktrail_export.selector.training import export_selector, train_selector
+from masktrail_export.stm.appearance_training import train_appearance
+from masktrail_export.stm.export import export_stm
+from masktrail_export.stm.training import train_stm
+
+_APPEARANCE_SHARE = 0.1  # of the STM's time
+
+
+def train_all(data: Path, work: Path, minutes: float, start: Path | None) -> Path:
+    """Give the folder of exported models."""
+    models = work / "models"
+
+    @cache
+    def corpus() -> Corpus:
+        label_data(data, work / "labels")
+        return Corpus(data, load_footage(work / "labels", held_out=False), best_device())
+
+    if not (work / "stm.safetensors").exists():
+        train_stm(corpus(), work, minutes, start)
+    if not (work / "appearance.safetensors").exists():
+        train_appearance(corpus(), work, minutes * _APPEARANCE_SHARE)
+    corpus.cache_clear()
+    export_stm(work, data, models / "stm")
+    train_association(data, work)
+    export_association(work, models / "association")
+    train_selector(data, work, models)
+    export_selector(work, models / "selector")
+    return models
+
+
+def export_all(data: Path, work: Path, out: Path) -> None:
+    for name in ("stm", "appearance", "association", "selector"):
+        if not (work / f"{name}.safetensors").is_file():
+            raise InputError(f"{work} has no {name}.safetensors: run `masktrail train` first")
+    export_stm(work, data, out / "stm")
+    export_association(work, out / "association")
+    export_selector(work, out / "selector")

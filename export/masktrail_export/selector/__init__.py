@@ -1,0 +1,1 @@
+"""Selector Net, which chooses between two masks of one object."""

@@ -1,0 +1,105 @@
+import cv2
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from masktrail.masks.candidate import Candidate
+from masktrail.masks.canvas import Canvas
+from masktrail.masks.crops import CROP_SIZES, choose_sizes, cut, revise_sizes
+from masktrail.masks.evidence import gather_cues
+from masktrail.masks.search import probe_boxes
+from masktrail.masks.selection import Pair, detected_changes_less
+from masktrail.masks.settings import MaskSettings
+from masktrail.patch import Patch
+from masktrail.tracking.camera import CameraMotion
+from masktrail.tracking.keyframes import Schedule
+
+FRAME = (128, 128)
+seeded = settings(derandomize=True, max_examples=40, deadline=None)
+
+
+def candidate(*boxes, claim=255, confidence=1.0):
+    claims = np.zeros(FRAME, np.uint8)
+    for x1, y1, x2, y2 in boxes:
+        claims[y1:y2, x1:x2] = claim
+    window, crop, nothing = (
+        np.array([0.0, 0, 128, 128]),
+        np.zeros((*FRAME, 3), np.uint8),
+        np.ones(1),
+    )
+    return Candidate(
+        "detected", FRAME, window, crop, claims, window, confidence, 1, nothing, nothing
+    )
+
+
+@seeded
+@given(st.integers(0, 1000))
+def test_a_mask_comes_back_from_its_crop_in_the_same_place(seed):
+    random = np.random.default_rng(seed)
+    mask, centre = np.zeros(FRAME, np.uint8), random.integers(5, 123, 2)
+    cv2.circle(mask, centre.tolist(), 20, 255, -1)
+    window = np.tile(centre, 2) + random.uniform(25, 45, 4) * (-1, -1, 1, 1)
+    item = candidate()
+    item.window, item.claims = window, cut(mask, window, (96, 96))
+    assert item.patch.iou(Patch.around(mask > 0)) > 0.97
+
+
+@seeded
+@given(st.lists(st.tuples(st.floats(1, 900), st.floats(1, 900)), max_size=30))
+def test_crops_fit_the_budget_unless_they_are_all_the_smallest(sides):
+    boxes = np.array([[0, 0, *side] for side in sides]).reshape(-1, 4)
+    sizes = choose_sizes(boxes, 0.6, 70_000)
+    assert set(sizes) <= set(CROP_SIZES)
+    assert (sizes**2).sum() <= 70_000 or set(sizes) == {CROP_SIZES[0]}
+    assert np.array_equal(revise_sizes(sizes, boxes * 1.02, 0.6, 70_000), sizes)
+
+
+def test_the_stronger_claim_wins_a_pixel_and_a_favoured_object_wins_all():
+    masks = {0: candidate((0, 0, 60, 50), claim=160), 1: candidate((40, 0, 100, 50))}
+    canvas = Canvas(FRAME)
+    assert [patch.area for patch in canvas.paint(masks).values()] == [2000, 3000]
+    assert [patch.area for patch in canvas.paint(masks, [0]).values()] == [3000, 2000]
+    assert canvas.paint({}) == {}
+    assert not canvas.owners.any()
+
+
+def test_the_area_criterion_takes_the_mask_that_changed_less():
+    small, large = candidate((0, 0, 10, 10)), candidate((0, 0, 20, 20))
+    pairs = [Pair(small, large, last_area, 0.9) for last_area in (120, 380)]
+    assert detected_changes_less(pairs).tolist() == [False, True]
+
+
+def test_tiny_scattered_and_known_masks_start_no_track():
+    known = [candidate((0, 0, 60, 60)).patch]
+    crumbs = [(x, 100, x + 8, 108) for x in range(0, 100, 20)]
+    inside = candidate((10, 10, 40, 40))
+    detected = [candidate((70, 0, 120, 60)), candidate((70, 70, 73, 73)), candidate(*crumbs)]
+    alike = np.array([[True, True, True, True, False]])
+    cues = gather_cues(known, [*detected, inside, inside], alike, MaskSettings())
+    assert cues.may_start.tolist() == [True, False, False, False, True]
+    assert cues.mask_iou[0] == pytest.approx([0, 0, 0, 0.25, 0.25])
+
+
+def test_probes_stay_in_the_frame_and_in_time_reach_all_of_it():
+    gone = np.array([900.0, 100, 940, 140])
+    boxes = np.vstack([probe_boxes(gone, 10, turn, (240, 360)) for turn in range(60)])
+    centres = (boxes[:, :2] + boxes[:, 2:]) / 2
+    assert ((centres > 0) & (centres < (360, 240))).all()
+    assert len(np.unique(centres // 60, axis=0)) == 24
+
+
+@pytest.mark.parametrize("rate", [1, 2, 5, 7, 10, 30, 60])
+def test_a_new_object_waits_less_than_three_quarters_of_a_second_for_a_keyframe(rate):
+    schedule = Schedule(every=5, longest_gap=0.7)
+    keyframes = [n for n in range(100) if schedule.is_keyframe(n / rate, given=False)]
+    assert keyframes[0] == 0
+    assert (np.diff(keyframes).max() - 1) / rate < 0.75
+
+
+def test_camera_motion_is_read_from_the_background(demo_frames):
+    image, boxes, camera = demo_frames[0], np.array([[200.0, 100, 260, 260]]), CameraMotion()
+    assert camera.estimate(image[20:-20, 20:-20], boxes) is None
+    assert np.array_equal(camera.estimate(image[20:-20, 20:-20], boxes), np.eye(2, 3))
+    moved = camera.estimate(image[26:-14, 8:-32], boxes)
+    assert moved @ (300, 250, 1) == pytest.approx((312, 244), abs=1)
