@@ -100,6 +100,20 @@ def test_empty_frames_age_a_track_by_time(make):
     assert (changes.events, changes.freed.tolist()) == ([Event("end", 1)], [0])
 
 
+def test_no_track_outlives_a_long_break_in_the_stream(make):
+    tracks = make()
+    step(tracks, 0, [person(10)])
+    assert step(tracks, 60, [person(10)]) == ([2], [Event("end", 1), Event("start", 2)])
+
+
+def test_a_covered_object_is_reported_on_its_prediction_only_briefly():
+    tracks, shown = new_tracks(), []
+    for time in np.arange(0, 4, 1 / 30):
+        front, behind = [180, 90, 330, 260, 0.9, 0], person(110 + 30 * time)
+        shown.append(step(tracks, time, [front] if time > 2.5 else [front, behind])[0])
+    assert (shown[78], shown[-1]) == ([1, 2], [1])
+
+
 def test_a_flickering_class_keeps_its_id_and_settles_by_vote(make):
     tracks = make()
     for frame, kind in enumerate([7, 2, 2, 2, 2, 7, 2, 2, 7]):

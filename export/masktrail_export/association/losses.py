@@ -37,7 +37,7 @@ def _association_loss(logits: Logits, batch: dict[str, Tensor], true: Tensor) ->
     forward, backward = _mean(totals - right, is_track), _mean(totals - right, ~is_track)
     consistency = (by_row.exp() - by_column.exp()).abs().mean()
     cross = -_mean(torch.maximum(by_row, by_column), batch["matches"])
-    return (forward + backward + consistency + cross) / 4
+    return torch.stack([forward, backward, consistency, cross]).mean()
 
 
 def _mean(values: Tensor, counted: Tensor) -> Tensor:

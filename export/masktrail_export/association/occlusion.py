@@ -27,7 +27,7 @@ class Drift:
 
     def __init__(self, random: Generator, shape: tuple[int, ...], life: float) -> None:
         self._random, self._life, self._time = random, life, 0.0
-        self._values = random.standard_normal(shape)
+        self._values: Floats = random.standard_normal(shape)
 
     def at(self, time: float) -> Floats:
         kept, self._time = np.exp((self._time - time) / self._life), time

@@ -47,7 +47,7 @@ class Spoiler:
         scores = self._scores(shot, sight)
         real = (sources >= 0)[:, None]
         cut = np.where(real, sight.parts[sources] - shot.truth[sources], 0)
-        boxes = shot.boxes + self._modal * cut * random.uniform(0.6, 1, (len(sources), 1))
+        boxes: Floats = shot.boxes + self._modal * cut * random.uniform(0.6, 1, (len(sources), 1))
         errors = self._bias.at(shot.time)[sources] + 0.45 * random.standard_normal(boxes.shape)
         spread = self._noise * (0.01 + 0.07 * np.maximum(0.9 - scores, 0))[:, None]
         boxes = _moved(boxes, errors * spread * [1.7, 0.8, 1.7, 1])

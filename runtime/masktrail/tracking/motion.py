@@ -43,7 +43,7 @@ def begin(table: TrackTable, rows: Ints, boxes: Floats) -> None:
 
 def advance(table: TrackTable, elapsed: float) -> None:
     """Free rows move too: that is quicker than picking out the others."""
-    transition, spreading, noise, to_steps = _dynamics(round(elapsed, 6))
+    transition, spreading, noise, to_steps = _dynamics(round(elapsed, 4))
     states, covariances = table.states.reshape(-1, 16), table.covariances.reshape(-1, 24)
     steady_step, agile_step = states @ to_steps
     # Until a second detection, only the agile filter can know of any motion.

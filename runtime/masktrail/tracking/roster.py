@@ -1,5 +1,7 @@
 """Which rows are taken, which ids they bear, and the events that tell of it."""
 
+from typing import Final
+
 import numpy as np
 
 from masktrail.arrays import Ints
@@ -8,7 +10,7 @@ from masktrail.result import Event
 from masktrail.tracking import motion
 from masktrail.tracking.table import TrackTable
 
-_EVENT_TYPES = ("start", "lost", "found", "end")
+_EVENT_TYPES: Final = ("start", "lost", "found", "end")
 _START, _LOST, _FOUND, _END = range(4)
 
 

@@ -18,7 +18,8 @@ from masktrail.tracking.settings import TrackSettings
 from masktrail.tracking.shift import follow_common_shift
 from masktrail.tracking.table import TrackTable
 
-_MAX_ID = 2**31 - 1  # id images are int32
+_MAX_ID = 10**9  # later ids lie above a given one, and id images are int32
+_LONGEST_FRAME_GAP = 2.0  # seconds that a visible track survives, however short `lost_for` is
 _MAX_CLASS_LEAD = 8.0  # so that a wrong label can still be outvoted
 _MIN_INSIDE = 0.1  # share of a box; with less, the object has left the frame
 _MIN_COVER = 0.3  # share of a box; with less, no occluder explains a miss
@@ -108,6 +109,7 @@ class Tracks:
         motion.advance(table, time - float(table.time))
         table.camera_known[...] = camera is not None
         table.time[...] = time
+        self._expire()
 
     def follow(self, rows: Ints, boxes: Floats, confidence: Floats) -> None:
         """Take the propagator's boxes. With a confidence near 0, a track coasts."""
@@ -152,8 +154,6 @@ class Tracks:
             table.visible &= inside >= _MIN_INSIDE * np.minimum(
                 box_areas(table.boxes), size[0] * size[1]
             )
-        expired = table.live & ~table.manual & (self.unseen_for > self.settings.lost_for)
-        roster.end(table, expired.nonzero()[0])
         roster.announce_visibility(table)
         shown, freed = table.reported.nonzero()[0], table.freed.nonzero()[0]
         table.freed[freed] = False
@@ -188,6 +188,13 @@ class Tracks:
         """End every track, as at the end of a stream, and return the events not yet told."""
         roster.end(self.table, self.rows)
         return roster.take_events(self.table)
+
+    def _expire(self) -> None:
+        table, unseen_for = self.table, self.unseen_for
+        expired = table.live & (unseen_for > self.settings.lost_for)
+        if np.count_nonzero(expired):
+            expired &= ~table.manual & (~table.visible | (unseen_for > _LONGEST_FRAME_GAP))
+            roster.end(table, expired.nonzero()[0])
 
     def _confirm(self, rows: Ints, detections: Detections, boxes: Floats) -> None:
         table, scores = self.table, detections.scores
@@ -240,6 +247,7 @@ class Tracks:
         refuted = rows[disputed & (table.disputes[rows] > 1) & (overdue | ~likely)]
         table.refuted[refuted] = True
         table.visible[refuted] = False
+        table.confidence[refuted] = 0
 
     def _admit(
         self, all_rows: Ints, detections: Detections, cues: Cues | None, verdict: Verdict
