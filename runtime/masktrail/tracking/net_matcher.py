@@ -6,6 +6,7 @@ import numpy as np
 
 from masktrail.arrays import Floats, Ints
 from masktrail.backends.base import Runner
+from masktrail.boxes import box_iou
 from masktrail.detections import Detections
 from masktrail.tracking.cues import Cues
 from masktrail.tracking.features import PAIR_IOU, NetInputs, describe
@@ -15,6 +16,7 @@ from masktrail.tracking.table import TrackTable
 GRAPH = "association"
 OUTPUTS = ("gains", "blend", "beliefs")
 _OBVIOUS_IOU = 0.7
+_OBVIOUS_LEAD = 0.25  # in IoU, over every rival
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,8 @@ class NetMatcher:
     def match(
         self, table: TrackTable, rows: Ints, detections: Detections, cues: Cues | None
     ) -> Verdict:
+        if cues is None and (verdict := _plain_verdict(table, rows, detections)):
+            return verdict
         return self.decide(*describe(table, rows, detections, cues), detections.boxes)
 
     def decide(self, inputs: NetInputs, guesses: Floats, boxes: Floats) -> Verdict:
@@ -46,3 +50,19 @@ class NetMatcher:
             blended = found
         beliefs = answer["beliefs"]
         return Verdict(tracks, matched, blended, beliefs[:count], beliefs[count:])
+
+
+def _plain_verdict(table: TrackTable, rows: Ints, detections: Detections) -> Verdict | None:
+    """The answer, without the net, if each visible track simply has its own detection."""
+    shown = table.visible[rows].nonzero()[0]
+    if len(shown) != len(detections) or not len(shown):
+        return None
+    overlaps = box_iou(table.boxes.take(rows, axis=0), detections.boxes)
+    tracks = overlaps.argmax(axis=0)
+    best = overlaps[tracks, np.arange(len(tracks))]
+    close_rivals = np.count_nonzero(overlaps > best - _OBVIOUS_LEAD) - len(best)
+    matched = tracks.argsort()
+    if close_rivals or np.count_nonzero((best < _OBVIOUS_IOU) | (tracks[matched] != shown)):
+        return None
+    novelty = np.ones(len(detections))
+    return Verdict(shown, matched, detections.boxes[matched], np.zeros(len(rows)), novelty)
