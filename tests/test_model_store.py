@@ -139,11 +139,11 @@ def test_a_broken_folder_names_its_fault(folder, spoil, message):
 
 
 def test_bank_returns_copies_of_what_was_written():
-    bank = open_backend().allocate(objects=3, slots=2, entry=(4,))
-    bank.write(np.array([2, 0]), np.array([1, 0]), np.array([[5] * 4, [7] * 4]))
-    bank.read(np.array([2]))[:] = -1
-    assert bank.read(np.array([2, 0]))[..., 0].tolist() == [[0, 5], [7, 0]]
-    assert bank.read(np.array([], int)).shape == (0, 2, 4)
+    bank = open_backend().allocate(objects=3, slots=2, entry=(3, 4))
+    bank.write(np.array([2, 0]), np.array([1, 0]), np.array([[[5] * 4], [[7] * 4]]))
+    bank.read(np.array([2]), 1)[:] = -1
+    assert bank.read(np.array([2, 0]), 1)[..., 0, 0].tolist() == [[0, 5], [7, 0]]
+    assert bank.read(np.array([], int), 2).shape == (0, 2, 2, 4)
 
 
 @pytest.mark.parametrize("name", ["cuda", "tensorrt", "abacus"])

@@ -33,7 +33,9 @@ def export(
     data: Data,
     out: Annotated[Path, typer.Argument(help="The folder to write, for `--set models=OUT`.")],
     work: Work = _WORK,
-    detr: Annotated[bool, typer.Option("--detr", help="Export DETR's graph instead.")] = False,
+    detr: Annotated[
+        bool, typer.Option("--detr", help="Instead, remake the shipped DETR graph in OUT/detr.")
+    ] = False,
 ) -> None:
     """Export trained models to ONNX, compare them with PyTorch and find their INT8 ranges."""
     _check(data)

@@ -34,7 +34,7 @@ def fit(
     that `losses` is to draw. The terms of `losses` are added up, except those
     whose name starts with "iou" or "accuracy", which are only logged.
     """
-    averaging = torch.optim.swa_utils.get_ema_multi_avg_fn(0.99)  # type: ignore[no-untyped-call]
+    averaging = torch.optim.swa_utils.get_ema_multi_avg_fn(0.99)
     average = torch.optim.swa_utils.AveragedModel(model, multi_avg_fn=averaging)
     device = next(model.parameters()).device
     on_gpu = device.type == "cuda"
@@ -67,7 +67,7 @@ def fit(
                 for group, rate in zip(optimiser.param_groups, rates, strict=True):
                     group["lr"].fill_(rate * pace)
                 terms = take_step(variant_at(step, spent / budget))
-                if step % AVERAGE_EVERY == 0:
+                if step % AVERAGE_EVERY == 1:
                     average.update_parameters(model)
                 history.append(torch.stack(list(terms.values())).detach())
                 spent = time.monotonic() - origin

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +10,7 @@ from pydantic import Field, ValidationError, field_validator
 
 from masktrail.backends.base import Precision
 from masktrail.detectors.settings import DetectorSettings
-from masktrail.errors import InputError
+from masktrail.errors import InputError, did_you_mean
 from masktrail.masks.settings import MaskSettings
 from masktrail.section import Section
 from masktrail.sources.clock import DEFAULT_FRAME_RATE
@@ -88,12 +87,6 @@ def parse_overrides(assignments: Iterable[str]) -> dict[str, object]:
             raise InputError(f"expected KEY=VALUE, such as precision=fp32, got {assignment!r}")
         overrides[key.strip()] = _parse_yaml(value, f"the value of {key}")
     return overrides
-
-
-def did_you_mean(word: str, choices: Iterable[str]) -> str:
-    """The end of a message about an unknown word, or nothing if no choice is close."""
-    close = get_close_matches(word.lower(), list(choices), n=1)
-    return f"; did you mean {close[0]!r}?" if close else ""
 
 
 def _find_file(config: object) -> Path:

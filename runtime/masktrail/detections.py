@@ -43,5 +43,5 @@ class Detections:
             if wrong.any():
                 row = int(wrong.argmax())
                 raise InputError(f"{expected}: row {row} {fault}: {table[row].tolist()}")
-        has_area = (boxes[:, 2:] > boxes[:, :2]).all(axis=1)
+        has_area = np.asarray((boxes[:, 2:] > boxes[:, :2]).all(axis=1))
         return cls(boxes, scores, classes.astype(np.int64))[has_area]

@@ -32,6 +32,8 @@ _MOST_AHEAD = 12  # frames
 class Tracker:
     """Follows the objects of one stream. Use it from one thread at a time."""
 
+    _masks: MaskStream | None  # None until the first image
+
     def __init__(
         self,
         config: ConfigChoice = "default",
@@ -47,9 +49,7 @@ class Tracker:
         )
         self.parts = Parts.load(self.config)
         self.backend = self.parts.backend
-        spacing = getattr(
-            self.parts.detector, "spacing", 5 if self.config.detector.name == "detr" else 3
-        )
+        spacing = self.parts.detector.spacing if self.parts.detector else 1
         self.keyframe_spacing = self.config.keyframes.every or spacing
         self._worker = ThreadPoolExecutor(1, "masktrail-detector")
         self.reset()
@@ -133,7 +133,7 @@ class Tracker:
         self._tracks = Tracks(self.config.tracks, self.parts.matcher)
         self._schedule = Schedule(self.keyframe_spacing, self.config.keyframes.longest_gap)
         self._camera = CameraMotion()
-        self._masks: MaskStream | None = None
+        self._masks = None
         self._index = 0
         self._time: float | None = None
 

@@ -71,7 +71,7 @@ def read_frames(path: Path, numbers: Sequence[int]) -> list[Image]:
         if not capture.grab():
             raise InputError(f"{path} has no frame {number}")
         if number in wanted:
-            images.append(np.asarray(capture.retrieve()[1]))
+            images.append(np.asarray(capture.retrieve()[1], np.uint8))
     return images
 
 

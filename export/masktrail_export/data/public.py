@@ -17,7 +17,7 @@ Outline = list[Floats]  # the polygons of one object, each (points, 2)
 
 def davis_footage(data: Path) -> Iterator[Footage]:
     for folder in sorted((data / "davis/train").iterdir()):
-        masks = np.stack([Image.open(path) for path in sorted(folder.glob("masks/*.png"))]) > 0
+        masks = np.array([Image.open(path) for path in sorted(folder.glob("masks/*.png"))]) > 0
         source = (folder / "video.mp4").relative_to(data).as_posix()
         yield Footage("davis", source, range(len(masks)), masks.astype(np.uint8), things=1)
 

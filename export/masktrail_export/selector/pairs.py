@@ -1,14 +1,13 @@
 """Record the pairs of masks that the tracker really has to choose between."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from masktrail.arrays import Array, Bools, Image
-from masktrail.detections import Detections
+from masktrail.arrays import Array, Bools, Floats, Image
 from masktrail.masks.propagator import Propagator
-from masktrail.masks.selection import Pair, detected_changes_less, selector_inputs
+from masktrail.masks.selection import Pair, Selector, detected_changes_less, selector_inputs
 from masktrail.patch import Patch
 from masktrail.tracker import Tracker
 
@@ -21,7 +20,7 @@ Examples = dict[str, Array]  # Selector Net's inputs, "ious" (N, 2) and the area
 class Shot:
     image: Image
     time: float
-    detections: Detections
+    detections: Floats | None  # rows, as `Tracker.step` takes them
     truth: list[Patch]
     foreign: list[Patch] = field(default_factory=list)  # masks from an unrelated model
 
@@ -30,17 +29,14 @@ def objects_of(ids: Array) -> list[Patch]:
     return [Patch.around(ids == number) for number in np.unique(ids[(ids > 0) & (ids < 255)])]
 
 
-def record_pairs(
-    tracker: Tracker, shots: Iterable[Shot], every: int, choose: Callable[[Sequence[Pair]], Bools]
-) -> list[Examples]:
-    """Track the shots with every so many as keyframes, while `choose` does the selecting."""
+def record_pairs(tracker: Tracker, shots: Iterable[Shot], choose: Selector) -> list[Examples]:
+    """Track the shots while `choose` does the selecting."""
     recorder = _Recorder(choose, tracker.parts.propagator)
     tracker.parts = replace(tracker.parts, selector=recorder)
     tracker.reset()
-    for number, shot in enumerate(shots):
-        recorder.shot, seen = shot, shot.detections
-        rows = np.column_stack([seen.boxes, seen.scores, seen.classes])
-        tracker.step(shot.image, shot.time, None if number % every else rows)
+    for shot in shots:
+        recorder.shot = shot
+        tracker.step(shot.image, shot.time, shot.detections)
     return recorder.examples
 
 
@@ -51,7 +47,7 @@ def joined(examples: Sequence[Examples]) -> Examples:
 class _Recorder:
     shot: Shot
 
-    def __init__(self, choose: Callable[[Sequence[Pair]], Bools], propagator: Propagator) -> None:
+    def __init__(self, choose: Selector, propagator: Propagator) -> None:
         self._choose, self._propagator = choose, propagator
         self.examples: list[Examples] = []
 

@@ -3,6 +3,7 @@
 import logging
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -78,11 +79,15 @@ def _collect(data: Path, work: Path, models: Path) -> Examples:
 
             settings = {"models": models, "masks.selection": "area", "masks.detail": detail}
             played = [
-                Shot(shot.image, direction * shot.time, shot.detections, shot.truth, shot.foreign)
-                for shot in shots[::direction]
+                replace(
+                    shot,
+                    time=direction * shot.time,
+                    detections=None if n % every else shot.detections,
+                )
+                for n, shot in enumerate(shots[::direction])
             ]
             with Tracker(detector="none", settings=settings) as tracker:
-                examples += record_pairs(tracker, played, every, choose)
+                examples += record_pairs(tracker, played, choose)
     return joined(examples)
 
 
@@ -102,8 +107,9 @@ def _held_out_shots(data: Path, footage: list[Footage]) -> Iterator[list[Shot]]:
             # DAVIS makes one object of a rider and a bike; the detector makes two.
             truth = [mask for mask in true if _is_among(mask, rivals)]
             truth += [mask for mask in taught if not _is_among(mask, true)]
-            shot = Shot(image, number / rate, detector.detect(image), truth, rivals)
-            videos[item.source].append(shot)
+            seen = detector.detect(image)
+            rows = np.column_stack([seen.boxes, seen.scores, seen.classes])
+            videos[item.source].append(Shot(image, number / rate, rows, truth, rivals))
     yield from videos.values()
 
 

@@ -46,7 +46,8 @@ class Encoder(nn.Module):
 
     def forward(self, crops: Tensor) -> Features:
         """Crops are (N, 3, H, W), BGR from 0 to 255, with sides that 16 divides."""
-        pixels = (crops - self.mean) * self.scale
+        # On flat planes: ONNX Runtime would put the colours last, and broadcast in threes.
+        pixels = ((crops.flatten(2) - self.mean[..., 0]) * self.scale[..., 0]).view_as(crops)
         at_4, at_8, at_16 = self.resnet(pixels)
         joined = torch.relu(self.from_stride_8(at_8) + doubled(self.from_stride_16(at_16)))
         return Features(

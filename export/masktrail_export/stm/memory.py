@@ -46,8 +46,8 @@ class MemoryReader(nn.Module):
         keys, values = memory.flatten(1, 2).split([KEY, VALUE], dim=2)
         queries = (features.keys * self.log_sharpness.exp()).to(keys.dtype)
         if self.training:  # the fused kernel saves memory, but must stay out of exported graphs
-            heads = (part[:, None].contiguous() for part in (queries, keys, values))
-            read = functional.scaled_dot_product_attention(*heads, scale=1.0)[:, 0]
+            q, k, v = (part[:, None].contiguous() for part in (queries, keys, values))
+            read = functional.scaled_dot_product_attention(q, k, v, scale=1.0)[:, 0]
         else:
             read = (queries @ keys.transpose(1, 2)).softmax(dim=2) @ values
         return read.transpose(1, 2).reshape(-1, VALUE, *features.fused.shape[2:])

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
 from masktrail_export.stm.decoder import Decoder, ExtentHead
@@ -38,7 +38,7 @@ def save_weights(model: nn.Module, path: Path) -> None:
         name: (tensor.half() if tensor.ndim in (2, 4) else tensor).cpu().contiguous()
         for name, tensor in model.state_dict().items()
     }
-    save_file(weights, path)
+    path.write_bytes(save(weights))
 
 
 def load_stm(path: Path) -> CropStm:

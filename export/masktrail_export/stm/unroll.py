@@ -95,7 +95,12 @@ def propagation_priors(clips: Clips, frame: int, last_mask: Tensor, chance: Chan
     own = own * chance.coin(0.92, 1, 1, 1)
     masks = torch.cat([own, others * (own <= 0.5)], dim=1)
     masks = moved(masks, scale, -(was[:, :2] + was[:, 2:]) / 2 * scale) > 0.5
-    priors = torch.cat([filled(expected, last_mask.shape[-1]), masks], dim=1)
+    # A track that has shrunk to a part of its object must grow back.
+    shrunk = chance.coin(0.15, 1)
+    inset = shrunk * chance.coin(0.5, 4) * chance.uniform(0.2, 0.9, 4)
+    box = filled(expected * (1 - inset), last_mask.shape[-1])
+    own = masks[:, :1] * torch.maximum(box, 1 - shrunk[..., None, None].float())
+    priors = torch.cat([box, own, masks[:, 1:]], dim=1)
     return priors.contiguous(memory_format=torch.channels_last)
 
 

@@ -30,13 +30,13 @@ class Runner(Protocol):
 
 
 class Bank(Protocol):
-    """Preallocated float32 storage of shape (objects, slots, *entry)."""
+    """Preallocated float32 storage of shape (objects, slots, tokens, width)."""
 
-    def read(self, rows: Ints) -> Array:
-        """All slots of these objects, (len(rows), slots, *entry), to be given to a runner."""
+    def read(self, rows: Ints, tokens: int) -> Array:
+        """The first tokens of all slots of these objects, to be given to a runner."""
 
     def write(self, rows: Ints, slots: Ints, entries: Array) -> None:
-        """Put entries[i] in slot slots[i] of object rows[i]."""
+        """Put entries[i] at the start of slot slots[i] of object rows[i]."""
 
 
 class Backend(Protocol):

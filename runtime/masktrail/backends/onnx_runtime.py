@@ -37,11 +37,11 @@ class HostBank:
     def __init__(self, objects: int, slots: int, entry: tuple[int, ...]) -> None:
         self._entries = np.zeros((objects, slots, *entry), np.float32)
 
-    def read(self, rows: Ints) -> Array:
-        return self._entries[rows]
+    def read(self, rows: Ints, tokens: int) -> Array:
+        return self._entries[rows, :, :tokens]
 
     def write(self, rows: Ints, slots: Ints, entries: Array) -> None:
-        self._entries[rows, slots] = entries
+        self._entries[rows, slots, : entries.shape[1]] = entries
 
 
 @dataclass

@@ -13,6 +13,7 @@ class Detector(Protocol):
     """It holds no stream state, and threads may share it."""
 
     labels: Sequence[str]
+    spacing: int  # frames from one keyframe to the next, as its cost allows
 
     def detect(self, image: Image) -> Detections:
         """The objects of the wanted classes, best first, with boxes inside the frame."""

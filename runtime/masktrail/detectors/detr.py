@@ -32,6 +32,7 @@ _SCORE_SLOPE, _SCORE_OFFSET = 0.57, -2.0
 
 class DetrDetector:
     labels: Sequence[str] = COCO_LABELS
+    spacing = 5
 
     def __init__(
         self,

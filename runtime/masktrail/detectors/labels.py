@@ -1,12 +1,11 @@
 """Class names."""
 
 from collections.abc import Sequence
-from difflib import get_close_matches
 
 import numpy as np
 
 from masktrail.arrays import Bools
-from masktrail.errors import InputError
+from masktrail.errors import InputError, did_you_mean
 
 COCO_LABELS = (
     "person", "bicycle", "car", "motorcycle", "airplane", "bus", "train", "truck", "boat",
@@ -30,7 +29,6 @@ def wanted_classes(labels: Sequence[str], classes: Sequence[str] | None) -> Bool
         raise InputError(f"classes must be a list of one or more names, got {classes!r}")
     for name in classes:
         if name not in labels:
-            close = get_close_matches(str(name).lower(), labels, n=1, cutoff=0.7)
-            hint = f"did you mean {close[0]!r}?" if close else f"known: {', '.join(labels)}"
-            raise InputError(f"unknown class {name!r}; {hint}")
+            hint = did_you_mean(str(name), labels) or f"; known: {', '.join(labels)}"
+            raise InputError(f"unknown class {name!r}{hint}")
     return np.array([label in classes for label in labels])

@@ -26,6 +26,8 @@ T = TypeVar("T")
 
 
 class YoloDetector:
+    spacing = 3
+
     def __init__(
         self,
         path: Path,

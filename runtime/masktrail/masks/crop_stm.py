@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import cv2
@@ -26,7 +26,7 @@ _SMALLEST_SIDE = 2.0
 
 class CropStm:
     def __init__(self, backend: Backend, folder: Path, threads: int) -> None:
-        self._load = lambda graph: load_graph(backend, folder, graph, threads=threads)
+        self._load = partial(load_graph, backend, folder, threads=threads)
         self._propagate = self._load("propagate")
         self._segment = self._load("segment")
 

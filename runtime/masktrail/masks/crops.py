@@ -28,7 +28,8 @@ def choose_sizes(boxes: Floats, detail: float, budget: float) -> Ints:
     sides = np.sqrt(box_areas(windows_around(boxes))) * detail
     wanted = _SIZES[np.maximum(np.searchsorted(_SIZES, sides, "right") - 1, 0)]
     affordable = (np.minimum(wanted, _SIZES[:, None]) ** 2).sum(axis=1) <= budget
-    return np.minimum(wanted, _SIZES[affordable].max(initial=CROP_SIZES[0]))
+    sizes: Ints = np.minimum(wanted, _SIZES[affordable].max(initial=CROP_SIZES[0]))
+    return sizes
 
 
 def revise_sizes(sizes: Ints, boxes: Floats, detail: float, budget: float) -> Ints:

@@ -20,17 +20,15 @@ class Memory:
         self, settings: MaskSettings, rows: int, propagator: Propagator, backend: Backend
     ) -> None:
         self._settings, self._propagator = settings, propagator
-        self._banks = {
-            size: backend.allocate(rows, settings.memory_slots, propagator.entry_shape(size))
-            for size in CROP_SIZES
-        }
+        largest = propagator.entry_shape(CROP_SIZES[-1])
+        self._bank = backend.allocate(rows, settings.memory_slots, largest)
         self.sizes = np.zeros(rows, np.int64)  # of the crops that each row's entries suit
         self._anchor_quality = np.zeros(rows)
         self._periodic_at = np.zeros(rows)
         self._periodic_writes = np.zeros(rows, np.int64)
 
     def read(self, rows: Ints, size: int) -> Array:
-        return self._banks[size].read(rows)
+        return self._bank.read(rows, self._propagator.entry_shape(size)[0])
 
     def seed(self, row: int, candidate: Candidate) -> None:
         """Fill all of a new object's slots, so that nothing of the row's last object is left."""
@@ -66,4 +64,4 @@ class Memory:
     def _write(self, row: int, slots: list[int], entries: Array) -> None:
         size = int(self.sizes[row])
         entries = self._propagator.refit(entries, size)
-        self._banks[size].write(np.full(len(slots), row), np.array(slots), entries)
+        self._bank.write(np.full(len(slots), row), np.array(slots), entries)

@@ -23,7 +23,7 @@ class Propagator(Protocol):
     """It owns its encoder and the layout of memory entries, and holds no stream state."""
 
     def entry_shape(self, size: int) -> tuple[int, ...]:
-        """Of a memory entry that was made from a crop of this size."""
+        """Tokens and width of a memory entry that was made from a crop of this size."""
 
     def refit(self, entries: Array, size: int) -> Array:
         """Entries, with any leading dimensions, as crops of this size need them."""
