@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from copy import deepcopy
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from masktrail.errors import InputError
 from masktrail.result import Event
 from masktrail.tracking.cues import Cues
 from masktrail.tracking.matchers import open_matcher
+from masktrail.tracking.matching import IouMatcher
 from masktrail.tracking.settings import TrackSettings
 from masktrail.tracking.table import TrackTable
 from masktrail.tracking.tracks import Tracks
@@ -107,7 +109,12 @@ def test_no_track_outlives_a_long_break_in_the_stream(make):
 
 
 def test_a_covered_object_is_reported_on_its_prediction_only_briefly():
-    tracks, shown = new_tracks(), []
+    class Hopeful:
+        def match(self, table, rows, *seen):
+            verdict = IouMatcher(0.2).match(table, rows, *seen)
+            return replace(verdict, presence=np.full(len(rows), 0.9))
+
+    tracks, shown = Tracks(TrackSettings(), Hopeful()), []
     for time in np.arange(0, 4, 1 / 30):
         front, behind = [180, 90, 330, 260, 0.9, 0], person(110 + 30 * time)
         shown.append(step(tracks, time, [front] if time > 2.5 else [front, behind])[0])
