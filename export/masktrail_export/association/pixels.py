@@ -16,6 +16,7 @@ from masktrail_export.association.occlusion import Drift, Sight
 from masktrail_export.association.scenes import Shot
 
 _WIDTH = 24
+_INWARDS = np.array([1, 1, -1, -1])
 
 
 class Embedding:
@@ -51,7 +52,10 @@ class Pixels:
         self._offsets = np.zeros((rows, 4))  # of its box from that object's, in box sizes
         self._mood = Drift(random, (rows,), life=0.4)
         self._theft_rate = float(np.exp(random.uniform(np.log(0.3), np.log(6))))  # per second
-        self._wander = random.uniform(0.04, 0.2)
+        self._wander = random.uniform(0.04, 0.3)
+        # Some propagators let boxes swell or shrink, by this share of their size in a second.
+        self._swelling = random.uniform(-0.4, 1) * random.choice([0, 0, 0.3, 1])
+        self._surest = random.uniform(1, 4)
         self._least_shown = random.uniform(0.05, 0.45)
         self._doubt = random.uniform(0.5, 2)
         self._mask_confusion = random.uniform(0.1, 0.6)
@@ -69,11 +73,13 @@ class Pixels:
         shown = (sight.shown * sight.clear)[subjects]
         wander = self._wander * np.sqrt(elapsed) * (2 - shown[:, None]) * [1, 0.5, 1, 0.5]
         self._offsets[rows] += wander * random.standard_normal((len(rows), 4))
-        self._offsets[rows] = np.clip(self._offsets[rows] * np.exp(-elapsed / 2), -0.35, 0.35)
+        self._offsets[rows] += self._swelling * elapsed * -_INWARDS * [1, 0.4, 1, 0.4]
+        inwards = np.clip(self._offsets[rows] * np.exp(-elapsed / 2) * _INWARDS, -0.8, 0.35)
+        self._offsets[rows] = inwards * _INWARDS
         whole = shot.truth[subjects]
         measured = whole + self._offsets[rows] * np.tile(box_sizes(whole), 2)
         near = (subjects >= 0) & (box_iou(boxes, measured).diagonal() > 0.1)
-        logits = np.where(near, np.minimum((shown - self._least_shown) * 10, 3.5), -4)
+        logits = np.where(near, np.minimum((shown - self._least_shown) * 10, self._surest), -4)
         logits[subjects < 0] = 0.5  # a mask on the background stays there
         logits += self._doubt * self._mood.at(shot.time)[rows]
         tracks.follow(rows, np.where(near[:, None], measured, boxes), 1 / (1 + np.exp(-logits)))

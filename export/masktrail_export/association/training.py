@@ -32,7 +32,7 @@ from masktrail_export.association.recorder import (
 )
 from masktrail_export.association.scenes import Scene, training_scenes
 
-ROUNDS = ((15, 700), (40, 2000), (100, 9000))  # episodes of each kind, and training steps
+ROUNDS = ((15, 700), (40, 2000), (110, 10000))  # episodes of each kind, and training steps
 _BATCH = 24  # keyframes
 _RATE = 4e-3
 _REAL_REPEATS = 10  # real runs are few beside the simulated ones
