@@ -32,8 +32,9 @@ class Drift:
     def at(self, time: float) -> Floats:
         kept, self._time = np.exp((self._time - time) / self._life), time
         fresh = self._random.standard_normal(self._values.shape)
-        self._values = kept * self._values + np.sqrt(1 - kept**2) * fresh
-        return self._values
+        values: Floats = kept * self._values + np.sqrt(1 - kept**2) * fresh
+        self._values = values
+        return values
 
 
 class Obstacles:
