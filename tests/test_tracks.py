@@ -93,6 +93,14 @@ def test_a_hidden_object_gets_its_id_back(make, hidden):
     assert events == [Event("start", 1), Event("lost", 1), Event("found", 1)]
 
 
+@pytest.mark.parametrize("speed", [0, 20, 60])
+def test_a_walker_comes_out_of_long_hiding_with_its_id(speed):
+    tracks = new_tracks()
+    for time in np.arange(0, 8, 0.1):
+        ids, _ = step(tracks, time, [] if 2.5 < time < 7.5 else [person(50 + speed * time)])
+    assert ids == [1]
+
+
 def test_empty_frames_age_a_track_by_time(make):
     tracks = make(lost_for=2)
     step(tracks, 100, [person(10)])

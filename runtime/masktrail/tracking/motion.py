@@ -77,6 +77,16 @@ def _by_coordinate(blocks: list[list[Floats]]) -> Floats:
     return spread.reshape(8 * len(blocks), -1)
 
 
+def dead_reckoning(table: TrackTable, rows: Ints) -> tuple[Floats, Floats]:
+    """Centres if no track had slowed since its last detection, and how far each has come."""
+    gaps = np.minimum(table.time - table.detected_at[rows], 30)[:, None]
+    life, states = _VELOCITY_LIFE[4:6], table.states[rows, :, STEADY, :2]
+    kept = np.exp(-gaps / life)
+    velocities = states[:, VELOCITY] / kept
+    centres = states[:, POSE] + velocities * (gaps - life * (1 - kept))
+    return centres, np.linalg.norm(velocities * gaps, axis=1)
+
+
 def move_with_camera(table: TrackTable, camera: Floats) -> None:
     """Apply a 2x3 affine map. Boxes move and scale with it, and stay upright."""
     linear, offset = np.zeros((4, 4)), camera[:, 2]

@@ -11,6 +11,7 @@ from masktrail.detections import Detections
 from masktrail.tracking.cues import Cues
 from masktrail.tracking.features import PAIR_IOU, NetInputs, describe
 from masktrail.tracking.matching import Verdict, assign
+from masktrail.tracking.returns import with_returns
 from masktrail.tracking.table import TrackTable
 
 GRAPH = "association"
@@ -28,7 +29,8 @@ class NetMatcher:
     ) -> Verdict:
         if cues is None and (verdict := _plain_verdict(table, rows, detections)):
             return verdict
-        return self.decide(*describe(table, rows, detections, cues), detections.boxes)
+        verdict = self.decide(*describe(table, rows, detections, cues), detections.boxes)
+        return verdict if cues is not None else with_returns(verdict, table, rows, detections)
 
     def decide(self, inputs: NetInputs, guesses: Floats, boxes: Floats) -> Verdict:
         answer = self.runner.run(vars(inputs))
