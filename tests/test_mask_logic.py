@@ -8,6 +8,7 @@ from masktrail.masks.candidate import Candidate
 from masktrail.masks.canvas import Canvas
 from masktrail.masks.crops import CROP_SIZES, choose_sizes, cut, revise_sizes
 from masktrail.masks.evidence import gather_cues
+from masktrail.masks.rivalry import distinct_masks, gives_way
 from masktrail.masks.search import probe_boxes
 from masktrail.masks.selection import Pair, detected_changes_less
 from masktrail.masks.settings import MaskSettings
@@ -103,3 +104,18 @@ def test_camera_motion_is_read_from_the_background(demo_frames):
     assert np.array_equal(camera.estimate(image[20:-20, 20:-20], boxes), np.eye(2, 3))
     moved = camera.estimate(image[26:-14, 8:-32], boxes)
     assert moved @ (300, 250, 1) == pytest.approx((312, 244), abs=1)
+
+
+def test_of_two_masks_on_one_object_the_newcomer_yields_and_so_does_a_horse_to_its_rider():
+    body, again = candidate((0, 0, 40, 80)).patch, candidate((2, 0, 42, 80)).patch
+    rider, alone = candidate((10, 10, 30, 30)).patch, candidate((90, 90, 120, 120)).patch
+    last_areas, trust = np.array([300, 3100, 0]), np.ones(3)
+    people, mixed = np.zeros(3, int), np.arange(3)
+    assert gives_way([body, again, alone], last_areas, people, trust).tolist() == [1, 0, 0]
+    assert gives_way([rider, body, alone], last_areas, mixed, trust).tolist() == [0, 1, 0]
+
+
+def test_a_detection_with_the_mask_of_a_surer_one_is_dropped():
+    boxes = (0, 0, 40, 80), (2, 0, 42, 80), (10, 10, 30, 30)
+    patches = [candidate(box).patch for box in boxes]
+    assert distinct_masks(patches, np.array([0.4, 0.9, 0.2])).tolist() == [False, True, True]

@@ -153,8 +153,7 @@ class Tracker:
         tracks.predict(frame.time, camera)
         tracks.follow(*masks.propagate(image))
         if answer:
-            detections = self._sift(answer.result())
-            detected, cues = masks.segment(image, detections)
+            detections, detected, cues = masks.segment(image, self._sift(answer.result()))
             masks.select(detected, tracks.correct(detections, cues))
         return self._settle(frame, keyframe=answer is not None)
 

@@ -27,7 +27,7 @@ from masktrail_export.selector.pairs import Examples, Shot, joined, objects_of, 
 
 PAIRS, TRAINED = "selector-pairs.npz", "selector.safetensors"
 # Keyframe spacing, the share of choices that go to the detected mask, and crop detail.
-RUNS = ((2, 0.15, 0.6), (3, 0.6, 0.45))
+RUNS = ((2, 0.15, 0.6), (3, 0.6, 0.45), (2, 0.6, 0.3), (3, 0.15, 0.6))
 STEPS = 600
 
 log = logging.getLogger(__name__)
@@ -72,7 +72,7 @@ def export_selector(work: Path, folder: Path) -> None:
 def _collect(data: Path, work: Path, models: Path) -> Examples:
     random, examples = np.random.default_rng(0), []
     for shots in tqdm(_held_out_shots(data, load_footage(work / "labels", held_out=True)), "pairs"):
-        for direction, (every, share, detail) in zip((1, -1), RUNS, strict=True):
+        for direction, (every, share, detail) in zip((1, -1, -1, 1), RUNS, strict=True):
 
             def choose(pairs: Sequence[Pair], share: float = share) -> Bools:
                 return random.random(len(pairs)) < share

@@ -19,28 +19,32 @@ class Canvas:
         self._used: list[tuple[slice, slice]] = []
 
     def paint(
-        self, candidates: Mapping[int, Candidate], favoured: Collection[int] = ()
+        self,
+        candidates: Mapping[int, Candidate],
+        favoured: Collection[int] = (),
+        yielding: Collection[int] = (),
     ) -> dict[int, Patch]:
         """Replace what is on the canvas, and give each row the pixels that it won.
 
-        The strongest claim wins, weighted by confidence; favoured rows bid above all others.
+        The strongest claim wins, weighted by confidence; favoured rows bid above all others,
+        and yielding rows below their like.
         """
         for window in self._used:
             self.owners[window] = self._bids[window] = 0
         self._used = []
         for row, candidate in candidates.items():
-            self.add(row, candidate, row in favoured)
+            self.add(row, candidate, row in favoured, row in yielding)
         return {
             row: Patch.around(self.owners[item.patch.window] == row + 1, *item.placed[:2])
             for row, item in candidates.items()
         }
 
-    def add(self, row: int, candidate: Candidate, favoured: bool) -> None:
+    def add(self, row: int, candidate: Candidate, favoured: bool, yielding: bool = False) -> None:
         claims, window = candidate.placed[2], candidate.patch.window
         if not claims.size:
             return
-        weight = candidate.confidence
-        floor = 1 + EVEN_ODDS * favoured
+        weight = 0 if yielding else 0.98 * candidate.confidence
+        floor = 1 + EVEN_ODDS * favoured + (not yielding)
         bids = cv2.addWeighted(claims, weight, claims, 0, floor - weight * EVEN_ODDS)
         won = candidate.patch.mask & (bids > self._bids[window])
         np.copyto(self._bids[window], bids, where=won)

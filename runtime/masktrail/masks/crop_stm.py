@@ -58,12 +58,7 @@ class CropStm:
         boxes = from_window(found["box"], windows)
         boxes[:, 2:] = np.maximum(boxes[:, 2:], boxes[:, :2] + _SMALLEST_SIDE)
         confidences = np.sqrt(found["visible"] * found["quality"])
-        candidates = _candidates("propagated", image, windows, crops, boxes, confidences, found)
-        for item in candidates:
-            if item.patch.mask.size:  # a box that cuts the mask off would shrink it frame by frame
-                both = np.array([item.box, item.patch.box])
-                item.box = np.concatenate([both[:, :2].min(axis=0), both[:, 2:].max(axis=0)])
-        return candidates
+        return _candidates("propagated", image, windows, crops, boxes, confidences, found)
 
     def segment(self, image: Image, boxes: Floats, size: int) -> list[Candidate]:
         windows = windows_around(boxes)

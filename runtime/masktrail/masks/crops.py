@@ -11,6 +11,7 @@ MARGIN_PIXELS = 8.0
 CROP_SIZES = (64, 96, 128, 192, 256)
 
 _SIZES = np.array(CROP_SIZES)
+_SHRINKING = np.append(0.93 ** np.arange(40), 0)
 _SLACK = 1.2
 
 
@@ -23,12 +24,12 @@ def windows_around(boxes: Floats) -> Floats:
 def choose_sizes(boxes: Floats, detail: float, budget: float) -> Ints:
     """A crop size for each box: `detail` crop pixels to a frame pixel, or fewer.
 
-    The largest crops shrink until all of them together hold at most `budget` pixels.
+    All crops lose detail alike until together they hold at most `budget` pixels.
     """
-    sides = np.sqrt(box_areas(windows_around(boxes))) * detail
-    wanted = _SIZES[np.maximum(np.searchsorted(_SIZES, sides, "right") - 1, 0)]
-    affordable = (np.minimum(wanted, _SIZES[:, None]) ** 2).sum(axis=1) <= budget
-    sizes: Ints = np.minimum(wanted, _SIZES[affordable].max(initial=CROP_SIZES[0]))
+    sides = np.sqrt(box_areas(windows_around(boxes))) * detail * _SHRINKING[:, None]
+    options = _SIZES[np.maximum(np.searchsorted(_SIZES, sides, "right") - 1, 0)]
+    affordable = (options**2).sum(axis=1) <= budget
+    sizes: Ints = options[affordable.argmax() if affordable.any() else -1]
     return sizes
 
 

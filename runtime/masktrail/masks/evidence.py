@@ -6,8 +6,8 @@ import cv2
 import numpy as np
 
 from masktrail.arrays import Bools, Floats
-from masktrail.boxes import box_intersections
 from masktrail.masks.candidate import EVEN_ODDS, Candidate
+from masktrail.masks.rivalry import shared_areas
 from masktrail.masks.settings import MaskSettings
 from masktrail.patch import Patch
 from masktrail.tracking.cues import Cues
@@ -36,14 +36,6 @@ def gather_cues(
         mask_iou=iou,
         may_start=(areas >= settings.min_area) & whole & ~taken,
     )
-
-
-def shared_areas(first: Sequence[Patch], second: Sequence[Patch]) -> Floats:
-    boxes = (np.array([p.box for p in patches]).reshape(-1, 4) for patches in (first, second))
-    shared = box_intersections(*boxes)
-    for row, column in np.argwhere(shared):
-        shared[row, column] = first[row].shared_area(second[column])
-    return shared
 
 
 def _colours(candidate: Candidate) -> Floats:

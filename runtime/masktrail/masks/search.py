@@ -1,13 +1,48 @@
-"""Where to look for an object that was added by hand and has been lost."""
+"""Extra care for objects that were added by hand, whose boxes no detector puts right."""
+
+from collections.abc import Callable
 
 import numpy as np
 
 from masktrail.arrays import Floats
 from masktrail.boxes import box_centres, box_sizes
+from masktrail.masks.candidate import Candidate
 
-PROBES = 3  # in each frame
+Look = Callable[[Floats], list[Candidate]]  # for the object, in each of these boxes
+
+_DOUBTFUL = 0.85  # confidence
+_WIDER = 1.4
+_PROBE_AFTER = 0.2  # seconds
+_PROBES = 3  # in each frame
+_PROBE_REFINEMENTS = 2
+_PROBE_CONFIDENCE = 0.8
 _PLASTIC = 1.324717957  # its powers spread points evenly over a plane, however many are taken
 _SPREAD_RATE = 3.0  # object sizes a second
+
+
+def second_look(found: Candidate, look: Look) -> Candidate:
+    """A doubtful mask may be only a part of its object, so try a wider box."""
+    if found.confidence < _DOUBTFUL and found.patch.area:
+        centre, half = box_centres(found.box), box_sizes(found.box) * _WIDER / 2
+        (wider,) = look(np.concatenate([centre - half, centre + half])[None])
+        found = max(found, wider, key=lambda item: item.confidence)
+    if found.patch.area:  # a box that cuts the mask off would shrink it frame by frame
+        both = np.array([found.box, found.patch.box])
+        found.box = np.concatenate([both[:, :2].min(axis=0), both[:, 2:].max(axis=0)])
+    return found
+
+
+def search_afield(
+    found: Candidate, look: Look, box: Floats, lost_for: float, turn: int
+) -> Candidate:
+    """Try a few other places for an object that is not in `box`, where it was expected."""
+    if lost_for <= _PROBE_AFTER:
+        return found
+    probes = look(probe_boxes(box, lost_for, turn, found.frame_size))
+    best = max(found, *probes, key=lambda item: item.confidence)
+    for _ in range(_PROBE_REFINEMENTS):  # a probe seldom lies squarely on its object
+        (best,) = look(best.box[None])
+    return best if best.confidence >= _PROBE_CONFIDENCE else found
 
 
 def probe_boxes(box: Floats, lost_for: float, turn: int, size: tuple[int, int]) -> Floats:
@@ -20,6 +55,6 @@ def probe_boxes(box: Floats, lost_for: float, turn: int, size: tuple[int, int]) 
     centre = box_centres(box).clip(inset, frame - inset)
     reach = _SPREAD_RATE * lost_for * 2 * np.sqrt(half.prod())
     low, high = np.maximum(centre - reach, inset), np.minimum(centre + reach, frame - inset)
-    steps = turn * PROBES + np.arange(PROBES)[:, None]
+    steps = turn * _PROBES + np.arange(_PROBES)[:, None]
     centres = low + (high - low) * (steps / _PLASTIC ** np.array([1, 2]) % 1)
     return np.hstack([centres - half, centres + half])

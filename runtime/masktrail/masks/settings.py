@@ -11,8 +11,8 @@ Selection = Literal["net", "area", "both", "propagated", "detected"]
 
 class MaskSettings(Section):
     detail: float = Field(0.6, gt=0, le=4)  # crop pixels to a frame pixel, at most
-    budget: int = Field(70_000, ge=0)  # crop pixels in a frame; past it, large crops shrink
-    selection: Selection = "area"  # between the propagated and the detected mask, on keyframes
+    budget: int = Field(70_000, ge=0)  # crop pixels in a frame; past it, all lose detail
+    selection: Selection = "net"  # between the propagated and the detected mask, on keyframes
     camera_motion: bool = True  # move the crops with the background
 
     memory_slots: int = Field(4, ge=3, le=16)  # the anchor, the latest, and periodic ones

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
@@ -15,7 +16,8 @@ from masktrail.masks.crops import choose_sizes, revise_sizes
 from masktrail.masks.evidence import gather_cues
 from masktrail.masks.memory import Memory
 from masktrail.masks.propagator import Propagator, Search
-from masktrail.masks.search import probe_boxes
+from masktrail.masks.rivalry import distinct_masks, gives_way
+from masktrail.masks.search import search_afield, second_look
 from masktrail.masks.selection import Pair, Selector
 from masktrail.masks.settings import MaskSettings
 from masktrail.patch import Patch
@@ -24,8 +26,9 @@ from masktrail.tracking.tracks import Matches, Tracks
 
 _NO_MASK = Patch(0, 0, np.zeros((0, 0), bool))
 _BATCH_PIXELS = 1 << 16  # larger batches are no faster, and their buffers would never be freed
-_PROBE_AFTER = 0.2  # seconds
-_PROBE_CONFIDENCE = 0.85
+_STRAYED_IOU = 0.5
+_SOUND_QUALITY = 0.6
+_WHOLE_SHARE = 0.8
 
 
 class MaskStream:
@@ -78,8 +81,8 @@ class MaskStream:
         )
         self._memory.resize(rows, sizes)
         found = dict(zip(rows.tolist(), self._search(image, rows, tracks.boxes[rows]), strict=True))
-        for row in rows[tracks.manual[rows] & (tracks.unseen_for[rows] > _PROBE_AFTER)].tolist():
-            found[row] = self._probe(image, row, found[row])
+        for row in rows[tracks.manual[rows]].tolist():
+            found[row] = self._look_again(image, row, found[row])
         if self._was_prompted_on(image):
             found |= {row: prompt for row, prompt in self._prompts.items() if row in found}
         self._prompted_image, self._prompts = None, {}
@@ -93,17 +96,22 @@ class MaskStream:
         boxes = np.array([item.box for item in found.values()]).reshape(-1, 4)
         return rows, boxes, np.array([item.confidence for item in found.values()])
 
-    def segment(self, image: Image, detections: Detections) -> tuple[list[Candidate], Cues | None]:
+    def segment(
+        self, image: Image, detections: Detections
+    ) -> tuple[Detections, list[Candidate], Cues | None]:
+        """The detections that are no duplicates, their masks, and what those tell association."""
         if not len(detections):
-            return [], None
+            return detections, [], None
         tracks, rows, boxes = self._tracks, self._tracks.rows, detections.boxes
         detected = _in_batches(
             self._sizes_for(boxes),
             lambda which, size: self._propagator.segment(image, boxes[which], size),
         )
+        distinct = distinct_masks([item.patch for item in detected], detections.scores)
+        detections, detected = detections[distinct], list(compress(detected, distinct))
         known = [self._painted.get(row, _NO_MASK) for row in rows.tolist()]
         alike = (tracks.classes[rows, None] == detections.classes) | tracks.manual[rows, None]
-        return detected, gather_cues(known, detected, alike, self._settings)
+        return detections, detected, gather_cues(known, detected, alike, self._settings)
 
     def select(self, detected: list[Candidate], matches: Matches) -> None:
         tracks, pairs = self._tracks, {}
@@ -120,6 +128,11 @@ class MaskStream:
         choices = self._selector(list(pairs.values()))
         for (row, pair), prefers_detected in zip(pairs.items(), choices, strict=True):
             self._chosen[row] = pair.detected if prefers_detected else pair.propagated
+            strayed = (
+                prefers_detected and pair.detected.patch.iou(pair.propagated.patch) < _STRAYED_IOU
+            )
+            if strayed and pair.detected.quality > _SOUND_QUALITY:
+                self._memory.seed(row, pair.detected)  # what it remembers is another object
         self._vouched = set(matches.rows[~tracks.manual[matches.rows]].tolist())
         self._painted = {}
 
@@ -128,7 +141,13 @@ class MaskStream:
         shown = {row: self._chosen[row] for row in sorted(rows.tolist()) if row in self._chosen}
         if not shown or shown.keys() != self._painted.keys():
             self._paint(list(shown))
-        self._memory.update(shown, self._vouched, time)
+        # An entry holds the whole mask, so one that lost many pixels would mislead.
+        whole = {
+            row: item
+            for row, item in shown.items()
+            if self._painted[row].area >= _WHOLE_SHARE * item.patch.area
+        }
+        self._memory.update(whole, self._vouched, time)
         self._last_patches, self._last_boxes = self._painted, self._tracks.boxes.copy()
         self._turn += 1
         patches = [self._painted.get(row, _NO_MASK) for row in rows.tolist()]
@@ -150,19 +169,25 @@ class MaskStream:
 
         return _in_batches(self._memory.sizes[rows], run)
 
-    def _probe(self, image: Image, row: int, expected: Candidate) -> Candidate:
-        """No detector will bring this object back, so look further afield."""
+    def _look_again(self, image: Image, row: int, found: Candidate) -> Candidate:
+        def look(boxes: Floats) -> list[Candidate]:
+            return self._search(image, np.full(len(boxes), row), boxes)
+
         tracks = self._tracks
-        if expected.confidence >= tracks.settings.visible_confidence:
-            return expected
-        boxes = probe_boxes(tracks.boxes[row], tracks.unseen_for[row], self._turn, self.size)
-        probes = self._search(image, np.full(len(boxes), row), boxes)
-        best = max(probes, key=lambda probe: probe.confidence)
-        return best if best.confidence >= _PROBE_CONFIDENCE else expected
+        if found.confidence < tracks.settings.visible_confidence:
+            found = search_afield(
+                found, look, tracks.boxes[row], tracks.unseen_for[row], self._turn
+            )
+        return second_look(found, look)
 
     def _paint(self, rows: list[int]) -> None:
-        favoured = [row for row in rows if self._tracks.manual[row]]
-        self._painted = self._canvas.paint({row: self._chosen[row] for row in rows}, favoured)
+        tracks, chosen = self._tracks, {row: self._chosen[row] for row in rows}
+        patches = [item.patch for item in chosen.values()]
+        last_areas = np.array([self._last_patches.get(row, _NO_MASK).area for row in rows])
+        trust = np.sqrt(tracks.scores[rows]) * [item.confidence for item in chosen.values()]
+        yielding = list(compress(rows, gives_way(patches, last_areas, tracks.classes[rows], trust)))
+        favoured = [row for row in rows if tracks.manual[row]]
+        self._painted = self._canvas.paint(chosen, favoured, yielding)
 
     def _sizes_for(self, boxes: Floats) -> Ints:
         return choose_sizes(boxes, self._settings.detail, self._settings.budget)

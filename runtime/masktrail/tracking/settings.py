@@ -17,8 +17,8 @@ class TrackSettings(Section):
     sure_score: float = Field(0.6, ge=0, le=1)  # a weaker one must be seen twice to get an id
 
     visible_confidence: float = Field(0.5, ge=0, le=1)  # of the propagator
-    lost_for: float = Field(6.0, ge=0)  # then a lost track ends
-    unconfirmed_for: float = Field(1.5, ge=0)  # the longest that a mask may outvote the detector
+    lost_for: float = Field(7.0, ge=0)  # then a lost track ends
+    unconfirmed_for: float = Field(3.0, ge=0)  # the longest that a mask may outvote the detector
     coast_for: float = Field(1.0, ge=0)  # the longest that a covered box is reported unseen
 
     smooth_boxes: bool = True  # the net blends a detection with the track's predictions

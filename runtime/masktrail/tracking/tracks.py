@@ -25,6 +25,7 @@ _MIN_INSIDE = 0.1  # share of a box; with less, the object has left the frame
 _MIN_COVER = 0.3  # share of a box; with less, no occluder explains a miss
 _CROWDED = 0.5  # share of a box; with more inside another, it may be a duplicate
 _MIN_PRESENCE = 0.45
+_CONVINCING = 0.8  # the propagator's confidence
 _MIN_NOVELTY = 0.5
 _LONGEST_TRIAL = 0.5  # seconds, for a sure detection that looks like a duplicate
 
@@ -244,7 +245,8 @@ class Tracks:
         table.disputed_at[rows[disputed & (table.disputes[rows] == 0)]] = table.time
         table.disputes[rows[disputed]] += 1
         overdue = table.time - table.disputed_at[rows] > self.settings.unconfirmed_for
-        refuted = rows[disputed & (table.disputes[rows] > 1) & (overdue | ~likely)]
+        credible = likely | (table.confidence[rows] > _CONVINCING)
+        refuted = rows[disputed & (table.disputes[rows] > 1) & (overdue | ~credible)]
         table.refuted[refuted] = True
         table.visible[refuted] = False
         table.confidence[refuted] = 0
