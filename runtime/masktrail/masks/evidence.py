@@ -30,9 +30,10 @@ def gather_cues(
     taken |= (iou > _SAME_OBJECT_IOU).any(axis=0)
     whole = np.array([_largest_piece(item) for item in detected]) >= settings.min_largest_piece
     appearances = [item.appearance for item in detected if item.appearance is not None]
+    width = None if settings.appearance else 0
     return Cues(
-        appearance=np.array(appearances).reshape(len(detected), -1),
-        colours=np.array([_colours(item) for item in detected]),
+        appearance=np.array(appearances).reshape(len(detected), -1)[:, :width],
+        colours=np.array([_colours(item) for item in detected])[:, :width],
         mask_iou=iou,
         may_start=(areas >= settings.min_area) & whole & ~taken,
     )

@@ -30,7 +30,7 @@ class NetMatcher:
         if cues is None and (verdict := _plain_verdict(table, rows, detections)):
             return verdict
         verdict = self.decide(*describe(table, rows, detections, cues), detections.boxes)
-        return with_returns(verdict, table, rows, detections, cues)
+        return verdict if cues is not None else with_returns(verdict, table, rows, detections)
 
     def decide(self, inputs: NetInputs, guesses: Floats, boxes: Floats) -> Verdict:
         answer = self.runner.run(vars(inputs))

@@ -25,6 +25,7 @@ _MIN_INSIDE = 0.1  # share of a box; with less, the object has left the frame
 _MIN_COVER = 0.3  # share of a box; with less, no occluder explains a miss
 _CROWDED = 0.5  # share of a box; with more inside another, it may be a duplicate
 _MIN_PRESENCE = 0.45
+_GONE_AFTER = 1.0  # seconds, for a lost track that lies mostly outside the frame
 _CONVINCING = 0.8  # the propagator's confidence
 _MIN_NOVELTY = 0.5
 _LONGEST_TRIAL = 0.5  # seconds, for a sure detection that looks like a duplicate
@@ -152,9 +153,11 @@ class Tracks:
             table.frame_size[...] = size[1], size[0]
             frame = np.array([[0, 0, size[1], size[0]]], float)
             inside = box_intersections(table.boxes, frame)[:, 0]
-            table.visible &= inside >= _MIN_INSIDE * np.minimum(
-                box_areas(table.boxes), size[0] * size[1]
-            )
+            areas = np.minimum(box_areas(table.boxes), size[0] * size[1])
+            table.visible &= inside >= _MIN_INSIDE * areas
+            # Whoever comes in where an object went out is seldom that object.
+            gone = ~table.visible & (self.unseen_for > _GONE_AFTER) & (inside < areas / 2)
+            roster.end(table, (gone & table.live & ~table.manual).nonzero()[0])
         roster.announce_visibility(table)
         shown, freed = table.reported.nonzero()[0], table.freed.nonzero()[0]
         table.freed[freed] = False
