@@ -134,6 +134,26 @@ def test_the_selection_setting_names_the_source_on_keyframes(selection):
     assert [result.origins for result in results] == [["detected"], [selection], [selection]]
 
 
+@pytest.mark.parametrize("selection", ["net", "area", "both"])
+def test_a_criterion_does_not_take_a_detection_of_half_the_object(selection):
+    with Tracker(detector="none", settings={"masks.selection": selection}) as tracker:
+        for x in (90, 94, 98):
+            tracker.step(ball_frame(x)[0], detections=[ball_row(x)])
+        image, mask = ball_frame(102)
+        result = tracker.step(image, detections=[[74, 92, 131, 126, 0.7, 32]])
+    assert iou(result.masks[0], mask) > 0.85
+
+
+def test_a_track_that_has_left_the_frame_ends_and_a_newcomer_gets_a_new_id(tracker):
+    path = [*range(260, 440, 10), *[600] * 15, *range(380, 300, -10)]
+    results = [
+        tracker.step(ball_frame(x)[0], n / 10, [ball_row(x)] if x < 360 else [])
+        for n, x in enumerate(path)
+    ]
+    assert ("end", 1) in events_of(results)
+    assert results[-1].ids.tolist() == [2]
+
+
 def test_the_paper_preset_takes_ten_masks_a_frame():
     image, places = background(), [(x, y) for x in range(40, 360, 70) for y in (40, 120, 200)]
     for x, y in places:

@@ -19,7 +19,7 @@ from masktrail.models.store import SHIPPED
 from masktrail.tracking.matchers import open_matcher
 from masktrail.tracking.matching import Matcher
 
-_THREADS = 2
+_THREADS = 2  # for detector and masks alike, so that either can use a core that the other leaves
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Parts:
         return cls(
             backend=backend,
             detector=detector,
-            propagator=CropStm(backend, folder / "stm", threads=1 if detector else _THREADS),
+            propagator=CropStm(backend, folder / "stm", _THREADS),
             selector=open_selector(config.masks.selection, backend, folder),
             matcher=open_matcher(config.tracks, backend, config.models),
             labels=labels,
