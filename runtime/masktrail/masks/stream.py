@@ -8,7 +8,7 @@ import numpy as np
 
 from masktrail.arrays import Bools, Floats, Image, Ints
 from masktrail.backends.base import Backend
-from masktrail.boxes import box_intersections
+from masktrail.boxes import box_centres, box_intersections, box_sizes
 from masktrail.detections import Detections
 from masktrail.masks.candidate import Candidate
 from masktrail.masks.canvas import Canvas
@@ -29,6 +29,8 @@ _BATCH_PIXELS = 1 << 16  # larger batches are no faster, and their buffers would
 _STRAYED_IOU = 0.5
 _SOUND_QUALITY = 0.6
 _WHOLE_SHARE = 0.8
+_IN_THE_OPEN = 0.85  # confidence
+_SIZE_KEPT = 0.98  # from one frame to the next
 
 
 class MaskStream:
@@ -49,6 +51,7 @@ class MaskStream:
         self._memory = Memory(settings, len(tracks.boxes), propagator, backend)
         self._canvas = Canvas(size)
         self._last_boxes = tracks.boxes.copy()
+        self._open_sizes = box_sizes(tracks.boxes)
         self._last_patches: dict[int, Patch] = {}
         self._prompts: dict[int, Candidate] = {}
         self._prompted_image: Image | None = None
@@ -71,7 +74,7 @@ class MaskStream:
         self._prompts[row] = prompt
         self._memory.seed(row, prompt)
         self._canvas.add(row, prompt, favoured=True)
-        self._last_boxes[row] = prompt.box
+        self._last_boxes[row], self._open_sizes[row] = prompt.box, box_sizes(prompt.box)
 
     def propagate(self, image: Image) -> tuple[Ints, Floats, Floats]:
         """Rows that were looked for, their boxes, and the confidence in each."""
@@ -175,10 +178,14 @@ class MaskStream:
 
         tracks = self._tracks
         if found.confidence < tracks.settings.visible_confidence:
-            found = search_afield(
-                found, look, tracks.boxes[row], tracks.unseen_for[row], self._turn
-            )
-        return second_look(found, look)
+            # Its box shrank as it went into hiding, so look for it at its size in the open.
+            box = box_centres(tracks.boxes[row]) + self._open_sizes[row] * [[-0.5], [0.5]]
+            found = search_afield(found, look, box.ravel(), tracks.unseen_for[row], self._turn)
+        found = second_look(found, look)
+        if found.confidence >= _IN_THE_OPEN:
+            size = box_sizes(found.box)
+            self._open_sizes[row] = np.maximum(size, self._open_sizes[row] * _SIZE_KEPT)
+        return found
 
     def _paint(self, rows: list[int]) -> None:
         tracks, chosen = self._tracks, {row: self._chosen[row] for row in rows}
