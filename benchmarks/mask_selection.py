@@ -2,7 +2,7 @@
 
     python benchmarks/mask_selection.py DATA/davis/val/*
 
-The pairs are those that the tracker meets with its defaults; the truth is each folder's objects/.
+The pairs are those that the tracker meets while the net chooses. The truth is in objects/.
 """
 
 import argparse
@@ -27,7 +27,7 @@ def pairs_of(sequence: Path) -> list[Examples]:
         for frame, truth in zip(open_source(sequence), truths, strict=True)
         if frame.image is not None
     )
-    with Tracker() as tracker:
+    with Tracker(settings={"masks.selection": "net"}) as tracker:
         return record_pairs(tracker, shots, tracker.parts.selector)
 
 
