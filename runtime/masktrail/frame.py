@@ -12,3 +12,5 @@ class Frame:
     time: float  # seconds; never runs backwards
     image: Image | None  # None when only detections are given
     detections: Detections | None = None  # None when nobody looked
+    utc: float | None = None  # of a live frame: when it arrived, as `time.time` counts
+    arrived: float | None = None  # the same moment, as `time.monotonic` counts

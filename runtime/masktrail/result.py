@@ -35,6 +35,9 @@ class Result:
     keyframe: bool
     image: Image | None = field(repr=False)  # the frame as it was given, not a copy
     patches: list[Patch] | None = field(repr=False)  # they never overlap; None without an image
+    # Only of live results:
+    utc: float | None = None  # when the frame arrived, as `time.time` counts
+    run_id: str | None = None  # ids are unique within a run id
 
     def __len__(self) -> int:
         return len(self.ids)

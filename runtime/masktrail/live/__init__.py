@@ -1,0 +1,1 @@
+"""Tracking against the clock, for one camera or many."""

@@ -1,0 +1,1 @@
+"""Sources that do not wait: cameras, network streams and replayed files."""
