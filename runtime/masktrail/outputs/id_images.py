@@ -7,10 +7,12 @@ import numpy as np
 import PIL.Image
 
 from masktrail.errors import MasktrailError
+from masktrail.outputs.writer import Writer
 from masktrail.result import Result
 from masktrail.sources.id_image import VOID, davis_palette
 
 MAX_ID = np.iinfo(np.uint16).max
+DRAFT = ".masktrail-draft"
 
 
 def is_frame_file(path: Path) -> bool:
@@ -18,7 +20,7 @@ def is_frame_file(path: Path) -> bool:
     return re.fullmatch(r"\d{5}\.png|[1-9]\d{5,}\.png", path.name) is not None
 
 
-class IdImageWriter:
+class IdImageWriter(Writer):
     """Palette images; 16-bit grey ones for frames with an id that no palette entry can hold."""
 
     def __init__(self, folder: Path) -> None:
@@ -36,7 +38,13 @@ class IdImageWriter:
         image = PIL.Image.fromarray(result.id_map.astype(np.uint8 if highest < VOID else np.uint16))
         if highest < VOID:
             image.putpalette(self._palette)
-        image.save(self._folder / f"{result.frame:05d}.png", compress_level=1)
+        # No reader ever finds half an image under a frame's name.
+        draft = self._folder / DRAFT
+        try:
+            image.save(draft, "PNG", compress_level=1)
+            draft.replace(self._folder / f"{result.frame:05d}.png")
+        finally:
+            draft.unlink(missing_ok=True)
 
     def close(self) -> None:
         pass

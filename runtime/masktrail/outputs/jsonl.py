@@ -1,6 +1,7 @@
 """One line of JSON for each frame."""
 
 import json
+from datetime import datetime, timezone
 
 from masktrail.outputs.rle import encode_masks
 from masktrail.result import Result
@@ -24,7 +25,18 @@ def json_line(result: Result, source: str) -> str:
         "source": source,
         "frame": result.frame,
         "time": round(result.time, 6),
+        **_live_fields(result),
         "objects": objects,
         "events": [{"type": event.type, "id": int(event.id)} for event in result.events],
     }
     return json.dumps(record, separators=(",", ":"))
+
+
+def _live_fields(result: Result) -> dict[str, str]:
+    fields = {}
+    if result.utc is not None:
+        moment = datetime.fromtimestamp(result.utc, timezone.utc)
+        fields["utc"] = moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    if result.run_id is not None:
+        fields["run"] = result.run_id
+    return fields

@@ -7,9 +7,9 @@ from typing import Literal
 
 from masktrail.errors import InputError
 from masktrail.outputs.id_images import is_frame_file
-from masktrail.outputs.video import ENCODERS
+from masktrail.outputs.recordable import Recordable, has_images
+from masktrail.outputs.video import FORMATS
 from masktrail.outputs.writer import STANDARD_OUTPUT
-from masktrail.sources.source import Source
 
 Kind = Literal["mot", "mots", "masks", "jsonl", "video"]
 Targets = Mapping[Kind, Path]
@@ -23,7 +23,7 @@ def path_for(name: str, pattern: Path) -> Path:
 
 
 def plan_targets(
-    patterns: Targets, sources: Sequence[Source], other_inputs: Iterable[Path] = ()
+    patterns: Targets, sources: Sequence[Recordable], other_inputs: Iterable[Path] = ()
 ) -> list[Targets]:
     """Each source's output paths: the patterns, with its name in place of {source}."""
     plans: list[Targets] = [
@@ -65,11 +65,11 @@ def check_writable(path: Path, inputs: Iterable[Path], *, is_folder: bool = Fals
                 raise InputError(f"writing to {path} would spoil the input {given}")
 
 
-def _check_kind(kind: Kind, path: Path, source: Source) -> None:
-    if kind in NEED_IMAGES and source.size is None:
+def _check_kind(kind: Kind, path: Path, source: Recordable) -> None:
+    if kind in NEED_IMAGES and not has_images(source):
         raise InputError(f"--save-{kind} needs frames, and {source.name} has only detections")
-    if kind == "video" and path.suffix.lower() not in ENCODERS:
-        raise InputError(f"--save-video {path}: the name must end in {', '.join(ENCODERS)}")
+    if kind == "video" and path.suffix.lower() not in FORMATS:
+        raise InputError(f"--save-video {path}: the name must end in {', '.join(FORMATS)}")
     if kind == "masks" and path == STANDARD_OUTPUT:
         raise InputError("--save-masks needs a folder")
 

@@ -1,5 +1,7 @@
-"""The overlay as a video file, with the source's timing."""
+"""The overlay as a video file, with the source's timing. It plays even if it is never closed."""
 
+from contextlib import closing
+from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
 from typing import cast
@@ -10,43 +12,107 @@ from av.video.reformatter import VideoReformatter
 
 from masktrail.arrays import Image
 from masktrail.outputs.overlay import draw_overlay
+from masktrail.outputs.whole_file import WholeFile
+from masktrail.outputs.writer import Writer
 from masktrail.result import Result
 
-H264 = ("libx264", {"preset": "superfast", "crf": "21", "bf": "0"})
-VP9 = ("libvpx-vp9", {"deadline": "realtime", "cpu-used": "8", "crf": "30", "b": "0"})
-ENCODERS = {".mp4": H264, ".m4v": H264, ".mov": H264, ".mkv": H264, ".avi": H264, ".webm": VP9}
+Options = dict[str, str]
+
+
+@dataclass(frozen=True)
+class Format:
+    codec: str
+    codec_options: Options  # none lets the encoder hold frames back
+    muxer_options: Options  # each has the muxer write at least twice a second
+    live_muxer_options: Options
+
+
+H264 = "libx264", {"preset": "superfast", "tune": "zerolatency", "crf": "21"}
+VP9 = (
+    "libvpx-vp9",
+    {"deadline": "realtime", "cpu-used": "8", "lag-in-frames": "0", "crf": "30", "b": "0"},
+)
+# A hybrid file turns into a plain MP4 when it is closed, but keeps its whole index in memory.
+MP4 = Format(
+    *H264,
+    {"frag_duration": "500000", "movflags": "hybrid_fragmented"},
+    {"movflags": "frag_keyframe+empty_moov+default_base_moof"},
+)
+CLUSTERS = {"cluster_time_limit": "500"}
+FORMATS = {
+    ".mp4": MP4,
+    ".m4v": MP4,
+    ".mov": MP4,
+    ".mkv": Format(*H264, CLUSTERS, {}),
+    ".avi": Format(*H264, {}, {}),
+    ".webm": Format(*VP9, CLUSTERS, {}),
+}
 BT601 = 6  # FFmpeg's number for the colour space that the converter gives by default
 
+LIVE_RATE = Fraction(25)  # only a hint in the header: each frame has its own stamp
+LIVE_AVI_RATE = Fraction(100)
+LIVE_THREADS = 2
+MAX_LIVE_GAP = 60.0  # seconds; nobody wants to watch an outage, and containers limit a gap
+MAX_LIVE_LENGTH = 86_400.0  # seconds; a container's index grows in memory
 
-class VideoWriter:
-    def __init__(self, path: Path, size: tuple[int, int], frame_rate: float) -> None:
-        """`size` is the frames' height and width."""
-        ending = path.suffix.lower()
-        codec, options = ENCODERS[ending]
-        rate = Fraction(frame_rate).limit_denominator(1001)
-        # AVI has no stamps: it stores one frame for each tick.
-        self._tick = 1 / rate if ending == ".avi" else Fraction(1, 90_000)
+
+class VideoWriter(Writer):
+    def __init__(self, path: Path, frame_rate: float | None) -> None:
+        """A live source has no `frame_rate`. The first result gives the size."""
+        self._is_live = frame_rate is None
+        is_avi = path.suffix.lower() == ".avi"
+        if frame_rate is None:
+            rate = LIVE_AVI_RATE if is_avi else LIVE_RATE
+        else:
+            rate = Fraction(frame_rate).limit_denominator(1001)
+        # AVI has no stamps: it stores one frame, or an empty one, for each tick.
+        self._tick = 1 / rate if is_avi else Fraction(1, 90_000)
         self._stamp = -1
-        # The encoders need even sides. One more row or column keeps the pixels where they are.
-        self._padding = size[0] % 2, size[1] % 2
+        self._start = 0.0
+        self._shape: tuple[int, ...] | None = None
         self._converter = VideoReformatter()
-        self._container = av.open(str(path.absolute()), "w")
-        stream = self._container.add_stream(codec, rate, dict(options), time_base=self._tick)
+
+        chosen = FORMATS[path.suffix.lower()]
+        options = chosen.muxer_options | (chosen.live_muxer_options if self._is_live else {})
+        self._file = WholeFile(path)
+        self._container = av.open(
+            self._file, "w", container_options=options | {"flush_packets": "1"}
+        )
+        stream = self._container.add_stream(
+            chosen.codec, rate, dict(chosen.codec_options), time_base=self._tick
+        )
         assert isinstance(stream, av.VideoStream)
-        stream.height, stream.width = size[0] + self._padding[0], size[1] + self._padding[1]
         stream.pix_fmt, stream.codec_context.colorspace = "yuv420p", BT601
-        stream.thread_type = "AUTO"
+        stream.thread_type = "SLICE"
+        stream.thread_count = LIVE_THREADS if self._is_live else 0
         self._stream = stream
 
+    def accepts(self, result: Result) -> bool:
+        length = result.time - self._start
+        return not self._is_live or (
+            result.image is not None
+            and result.image.shape == self._shape
+            and length - self._stamp * self._tick <= MAX_LIVE_GAP
+            and length <= MAX_LIVE_LENGTH
+        )
+
     def write(self, result: Result) -> None:
-        rows, columns = self._padding
-        image = cv2.copyMakeBorder(draw_overlay(result), 0, rows, 0, columns, cv2.BORDER_REPLICATE)
+        overlay = draw_overlay(result)
+        # The encoders need even sides. One more row or column keeps the pixels where they are.
+        rows, columns = overlay.shape[0] % 2, overlay.shape[1] % 2
+        image = cv2.copyMakeBorder(overlay, 0, rows, 0, columns, cv2.BORDER_REPLICATE)
+        if self._shape is None:
+            self._shape, self._start = overlay.shape, result.time
+            self._stream.height, self._stream.width = image.shape[:2]
         picture = av.VideoFrame.from_numpy_buffer(cast(Image, image), "bgr24")
         picture = self._converter.reformat(picture, format="yuv420p", threads=1)
-        self._stamp = max(self._stamp + 1, round(result.time / self._tick))
+        self._stamp = max(self._stamp + 1, round((result.time - self._start) / self._tick))
         picture.pts, picture.time_base = self._stamp, self._tick
         self._container.mux(self._stream.encode(picture))
+        self._file.settle()
 
     def close(self) -> None:
-        with self._container:
-            self._container.mux(self._stream.encode())
+        with closing(self._file):
+            with self._container:
+                self._container.mux(self._stream.encode())
+            self._file.settle()
