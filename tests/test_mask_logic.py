@@ -30,7 +30,7 @@ def candidate(*boxes, claim=255, confidence=1.0):
         np.ones(1),
     )
     return Candidate(
-        "detected", FRAME, window, crop, claims, window, confidence, 1, nothing, nothing
+        "detected", FRAME, window, crop, claims > 0, claims, window, confidence, 1, nothing, nothing
     )
 
 

@@ -1,17 +1,18 @@
 """The tracker: one stream of frames in, ids and masks out."""
 
-import math
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
-from numbers import Integral, Real
+from numbers import Integral
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from masktrail.arrays import Image
 from masktrail.checks import checked_box, checked_image, checked_mask
+from masktrail.class_names import UNNAMED, ClassNames
 from masktrail.config import ConfigChoice, load_config
 from masktrail.detections import Detections
 from masktrail.errors import InputError
@@ -21,11 +22,14 @@ from masktrail.masks.stream import MaskStream
 from masktrail.parts import Parts
 from masktrail.patch import Patch
 from masktrail.result import Event, Result
+from masktrail.state.file import reading_state, write_state
+from masktrail.state.record import Record
+from masktrail.state.tracks import dump_tracks, restore_tracks
+from masktrail.stream_clock import StreamClock
 from masktrail.tracking.camera import CameraMotion
 from masktrail.tracking.keyframes import Schedule, worth_a_look
 from masktrail.tracking.tracks import Tracks
 
-_UNNAMED = -1  # the class of an object added by hand
 _MOST_AHEAD = 12  # frames
 
 
@@ -42,12 +46,16 @@ class Tracker:
         detector: str | os.PathLike[str] | None = None,
         backend: str | None = None,
         settings: Mapping[str, object] | None = None,
+        parts: Parts | None = None,
     ) -> None:
-        """`config` is a preset or a YAML file; `settings` overrides it by dotted keys."""
+        """`config` is a preset or a YAML file; `settings` overrides it by dotted keys.
+
+        `parts` are the models of another tracker with the same settings, to be shared.
+        """
         self.config = load_config(
             config, settings, classes=classes, detector=detector, backend=backend
         )
-        self.parts = Parts.load(self.config)
+        self.parts = parts or Parts.load(self.config)
         self.backend = self.parts.backend
         spacing = self.parts.detector.spacing if self.parts.detector else 1
         self.keyframe_spacing = self.config.keyframes.every or spacing
@@ -71,10 +79,9 @@ class Tracker:
         `detections`, rows of x1, y1, x2, y2, score, class, make it a keyframe; no rows means that
         nothing was seen. With detections the frame may be None, and then there are no masks.
         """
-        if time is None:
-            time = 0.0 if self._time is None else self._time + 1 / self.config.frame_rate
+        time = self._clock.next_time if time is None else time
         given = None if detections is None else Detections.from_rows(detections)
-        accepted = self._accept(Frame(self._index, time, frame, given))
+        accepted = self._accept(Frame(self._clock.next_index, time, frame, given))
         return self._advance(accepted, self._look(accepted))
 
     def run(self, frames: Iterable[Frame]) -> Iterator[Result]:
@@ -105,17 +112,15 @@ class Tracker:
         if id is not None and not isinstance(id, Integral):
             raise InputError(f"an id must be a whole number, got {id!r}")
         if box is not None and mask is None:
-            pixels, corners = None, checked_box(box, image)
+            patch, corners = None, checked_box(box, image)
         elif mask is not None and box is None:
-            pixels = checked_mask(mask, image)
-            corners = Patch.around(pixels).box
+            patch = Patch.around(checked_mask(mask, image))
+            corners = patch.box
         else:
             raise InputError("give either a box or a mask")
-        masks = self._masks or self._new_masks(image)
-        prompt = masks.prepare_prompt(image, corners, pixels)
-        row = self._tracks.start(corners, _UNNAMED, id)
-        masks.start(row, image, prompt)
-        self._masks = masks
+        row = self._tracks.start(corners, UNNAMED, id)
+        self._masks = self._masks or self._new_masks(self._tracks, image.shape)
+        self._masks.start(row, image, corners, patch)
         return int(self._tracks.ids[row])
 
     def remove(self, id: int) -> None:
@@ -134,8 +139,41 @@ class Tracker:
         self._schedule = Schedule(self.keyframe_spacing, self.config.keyframes.longest_gap)
         self._camera = CameraMotion()
         self._masks = None
-        self._index = 0
-        self._time: float | None = None
+        self._clock = StreamClock(self.config.frame_rate)
+        self._names = ClassNames(self.parts.labels)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the stream's state. The file is replaced whole or not at all."""
+        write_state(Path(path), self.dump())
+
+    def dump(self) -> Record:
+        """The stream's state, sharing no array that later frames change."""
+        return {
+            "tracks": dump_tracks(self._tracks.table, self._names),
+            "masks": self._masks and self._masks.dump(),
+            "clock": self._clock.dump(),
+            "keyframes": {"since": self._schedule.frames_since, "at": self._schedule.last_at},
+            "thumbnail": self._camera.thumbnail,
+        }
+
+    def load(self, path: str | os.PathLike[str], *, new_clock: bool = False) -> None:
+        """Go on from a saved state, as if there had been no break.
+
+        With `new_clock`, the frames that follow count their time from a new start.
+        """
+        with reading_state(Path(path)) as saved:
+            tracks = Tracks(self.config.tracks, self.parts.matcher)
+            names, clock = ClassNames(self.parts.labels), StreamClock(self.config.frame_rate)
+            restore_tracks(tracks.table, names, saved["tracks"])
+            clock.restore(saved["clock"], new_clock)
+            masks = None
+            if saved["masks"]:
+                masks = self._new_masks(tracks, saved["masks"]["size"].tolist())
+                masks.restore(saved["masks"])
+        self._tracks, self._masks, self._names, self._clock = tracks, masks, names, clock
+        self._schedule.frames_since = saved["keyframes"]["since"]
+        self._schedule.last_at = saved["keyframes"]["at"]
+        self._camera.thumbnail = saved["thumbnail"]
 
     def close(self) -> None:
         self._worker.shutdown(cancel_futures=True)
@@ -161,20 +199,16 @@ class Tracker:
         """Check a frame, and only then count it."""
         image = None if frame.image is None else checked_image(frame.image)
         self._check_size(image)
-        if image is None and frame.detections is None and self._time is None:
+        if image is None and frame.detections is None and not self._clock.started:
             raise InputError("a frame must be a uint8 array, or come with detections; got None")
-        if not isinstance(frame.time, Real) or not math.isfinite(frame.time):
-            raise InputError(f"time must be a finite number of seconds, got {frame.time!r}")
-        if self._time is not None and frame.time < self._time:
-            raise InputError(f"time ran backwards, from {self._time} s to {frame.time} s")
+        self._clock.advance(frame)
         if image is not None and self._masks is None:
-            self._masks = self._new_masks(image)
-        self._index, self._time = frame.index + 1, float(frame.time)
-        return Frame(frame.index, self._time, image, frame.detections)
+            self._masks = self._new_masks(self._tracks, image.shape)
+        return replace(frame, time=self._clock.time, image=image)
 
     def _check_size(self, image: Image | None) -> None:
         sizes = self._masks and self._masks.size, None if image is None else image.shape[:2]
-        if sizes[0] != sizes[1] and (self._masks or self._time is not None):
+        if sizes[0] != sizes[1] and (self._masks or self._clock.started):
             was, now = (f"{size[1]}x{size[0]}" if size else "None" for size in sizes)
             raise InputError(
                 f"this stream's frames are {was}, got {now}; call reset() to start another stream"
@@ -200,23 +234,16 @@ class Tracker:
         return worth_a_look(detections, known, self.config.tracks, most)
 
     def _settle(self, frame: Frame, keyframe: bool) -> Result:
-        tracks, masks, labels = self._tracks, self._masks, self.parts.labels
+        tracks, masks = self._tracks, self._masks
         changes = tracks.settle(masks.size if masks else None)
         rows = changes.rows
         patches, chosen = masks.settle(rows, frame.time) if masks else (None, [None] * len(rows))
         return Result(
             frame=frame.index,
-            time=frame.time,
+            time=self._clock.as_given(frame.time),
             ids=tracks.ids[rows],
             boxes=tracks.boxes[rows].astype(np.float32),
-            labels=[
-                "object"
-                if index == _UNNAMED
-                else labels[index]
-                if index < len(labels)
-                else str(index)
-                for index in tracks.classes[rows].tolist()
-            ],
+            labels=[self._names[index] for index in tracks.classes[rows].tolist()],
             scores=tracks.scores[rows].astype(np.float32),
             origins=[item.origin if item else "detected" for item in chosen],
             qualities=np.array([item.quality if item else 0 for item in chosen], np.float32),
@@ -224,10 +251,11 @@ class Tracker:
             keyframe=keyframe,
             image=frame.image,
             patches=patches,
+            utc=frame.utc,
         )
 
-    def _new_masks(self, image: Image) -> MaskStream:
-        parts, size = self.parts, (image.shape[0], image.shape[1])
+    def _new_masks(self, tracks: Tracks, shape: Sequence[int]) -> MaskStream:
+        parts, size = self.parts, (shape[0], shape[1])
         return MaskStream(
-            self.config.masks, self._tracks, size, parts.propagator, parts.selector, parts.backend
+            self.config.masks, tracks, size, parts.propagator, parts.selector, parts.backend
         )

@@ -35,6 +35,9 @@ class Bank(Protocol):
     def read(self, rows: Ints, tokens: int) -> Array:
         """The first tokens of all slots of these objects, to be given to a runner."""
 
+    def fetch(self, row: int, tokens: int) -> Array:
+        """The first tokens of all slots of one object, as a new array on the host."""
+
     def write(self, rows: Ints, slots: Ints, entries: Array) -> None:
         """Put entries[i] at the start of slot slots[i] of object rows[i]."""
 

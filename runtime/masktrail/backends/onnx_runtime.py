@@ -40,6 +40,9 @@ class HostBank:
     def read(self, rows: Ints, tokens: int) -> Array:
         return self._entries[rows, :, :tokens]
 
+    def fetch(self, row: int, tokens: int) -> Array:
+        return self._entries[row, :, :tokens].copy()
+
     def write(self, rows: Ints, slots: Ints, entries: Array) -> None:
         self._entries[rows, slots, : entries.shape[1]] = entries
 

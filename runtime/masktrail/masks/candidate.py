@@ -7,7 +7,7 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from masktrail.arrays import Array, Floats
+from masktrail.arrays import Array, Bools, Floats
 from masktrail.masks.crops import cut, from_window, to_window
 from masktrail.patch import Patch
 from masktrail.result import Origin
@@ -21,6 +21,7 @@ class Candidate:
     frame_size: tuple[int, int]  # height and width
     window: Floats  # (4,), the part of the frame that the crop shows
     crop: Array  # (size, size, 3) uint8
+    crop_mask: Bools  # (size, size)
     claims: Array  # uint8 over the window: how strongly each pixel is claimed
     box: Floats  # (4,), of the whole object
     confidence: float  # that the object is in sight, and that this is it

@@ -8,6 +8,7 @@ import numpy as np
 from masktrail.arrays import Array
 from masktrail.masks.candidate import EVEN_ODDS, Candidate
 from masktrail.patch import Patch
+from masktrail.state.record import Record
 
 
 class Canvas:
@@ -50,3 +51,21 @@ class Canvas:
         np.copyto(self._bids[window], bids, where=won)
         np.copyto(self.owners[window], row + 1, where=won)
         self._used.append(window)
+
+    def dump(self) -> Record:
+        """Only the used parts, so that a large frame makes no large file."""
+        return {
+            str(index): {
+                "corner": np.array([rows.start, columns.start]),
+                "owners": self.owners[rows, columns].copy(),
+                "bids": self._bids[rows, columns].copy(),
+            }
+            for index, (rows, columns) in enumerate(self._used)
+        }
+
+    def restore(self, saved: Record) -> None:
+        for part in saved.values():
+            (top, left), (height, width) = part["corner"].tolist(), part["owners"].shape
+            window = slice(top, top + height), slice(left, left + width)
+            self.owners[window], self._bids[window] = part["owners"], part["bids"]
+            self._used.append(window)

@@ -4,23 +4,26 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from masktrail.arrays import Array, Bools, Floats, Image, Ints
+from masktrail.backends.base import Bank
 from masktrail.masks.candidate import Candidate
 
 
 @dataclass(frozen=True)
 class Search:
-    """Objects to look for, all with crops of one size."""
+    """Objects to look for."""
 
-    size: int
     rows: Ints  # (N,)
+    sizes: Ints  # (N,), of their crops, which their entries in the bank suit
     boxes: Floats  # (N, 4), where they are expected
     last_boxes: Floats  # (N, 4), where they were in the last frame
     last_owners: Array  # (height, width): each pixel's row plus 1 in the last frame
-    memory: Array  # as the bank gives it
+    bank: Bank
 
 
 class Propagator(Protocol):
     """It owns its encoder and the layout of memory entries, and holds no stream state."""
+
+    fingerprint: str  # entries mean nothing to a propagator with another one
 
     def entry_shape(self, size: int) -> tuple[int, ...]:
         """Tokens and width of a memory entry that was made from a crop of this size."""
@@ -31,8 +34,11 @@ class Propagator(Protocol):
     def propagate(self, image: Image, search: Search) -> list[Candidate]:
         """Find known objects again."""
 
-    def segment(self, image: Image, boxes: Floats, size: int) -> list[Candidate]:
-        """Make a mask of the object in each box."""
+    def segment(self, image: Image, boxes: Floats, sizes: Ints) -> list[Candidate]:
+        """Make a mask of the object in each box. The candidates may be kept, on any thread."""
 
     def adopt(self, image: Image, mask: Bools, size: int) -> Candidate:
         """Take a frame-sized mask, which is not empty, exactly as it is."""
+
+    def memorise(self, crop: Array, mask: Bools) -> Floats:
+        """The entry for a crop and its mask, whichever propagator cut them."""

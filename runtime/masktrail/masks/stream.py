@@ -1,12 +1,10 @@
 """The masks of one stream: their memory, and their way through each frame."""
 
-from collections.abc import Callable
-from dataclasses import replace
 from itertools import compress
 
 import numpy as np
 
-from masktrail.arrays import Bools, Floats, Image, Ints
+from masktrail.arrays import Floats, Image, Ints
 from masktrail.backends.base import Backend
 from masktrail.boxes import box_centres, box_intersections, box_sizes
 from masktrail.detections import Detections
@@ -15,17 +13,19 @@ from masktrail.masks.canvas import Canvas
 from masktrail.masks.crops import choose_sizes, revise_sizes
 from masktrail.masks.evidence import gather_cues
 from masktrail.masks.memory import Memory
+from masktrail.masks.prompts import Prompt, Prompts
 from masktrail.masks.propagator import Propagator, Search
 from masktrail.masks.rivalry import distinct_masks, gives_way
 from masktrail.masks.search import search_afield, second_look
 from masktrail.masks.selection import Pair, Selector
 from masktrail.masks.settings import MaskSettings
 from masktrail.patch import Patch
+from masktrail.state.record import Record
+from masktrail.state.tracks import forget_looks
 from masktrail.tracking.cues import Cues
 from masktrail.tracking.tracks import Matches, Tracks
 
 _NO_MASK = Patch(0, 0, np.zeros((0, 0), bool))
-_BATCH_PIXELS = 1 << 16  # larger batches are no faster, and their buffers would never be freed
 _STRAYED_IOU = 0.5
 _SOUND_QUALITY = 0.6
 _WHOLE_SHARE = 0.8
@@ -52,29 +52,23 @@ class MaskStream:
         self._canvas = Canvas(size)
         self._last_boxes = tracks.boxes.copy()
         self._open_sizes = box_sizes(tracks.boxes)
-        self._last_patches: dict[int, Patch] = {}
-        self._prompts: dict[int, Candidate] = {}
-        self._prompted_image: Image | None = None
+        self._last_areas = np.zeros(len(tracks.boxes), np.int64)
+        self._prompts = Prompts()
         self._turn = 0
         # Of the frame in progress:
         self._chosen: dict[int, Candidate] = {}
         self._vouched: set[int] = set()
         self._painted: dict[int, Patch] = {}
 
-    def prepare_prompt(self, image: Image, box: Floats, mask: Bools | None) -> Candidate:
-        size = int(self._sizes_for(np.vstack([box, self._tracks.boxes[self._searched()]]))[0])
-        if mask is not None:
-            return self._propagator.adopt(image, mask, size)
-        return replace(self._propagator.segment(image, box[None], size)[0], confidence=1.0)
-
-    def start(self, row: int, image: Image, prompt: Candidate) -> None:
+    def start(self, row: int, image: Image, box: Floats, mask: Patch | None) -> None:
         """Remember an object added by hand. If the next frame is this image, it gets this mask."""
-        if not self._was_prompted_on(image):
-            self._prompted_image, self._prompts = image.copy(), {}
-        self._prompts[row] = prompt
-        self._memory.seed(row, prompt)
-        self._canvas.add(row, prompt, favoured=True)
-        self._last_boxes[row], self._open_sizes[row] = prompt.box, box_sizes(prompt.box)
+        rows = self._searched()
+        prompt = Prompt(box, mask, self._sizes_for(self._tracks.boxes[rows])[rows == row].item())
+        self._prompts.add(row, image, prompt)
+        candidate = prompt.candidate(image, self._propagator)
+        self._memory.seed(row, candidate)
+        self._canvas.add(row, candidate, favoured=True)
+        self._last_boxes[row], self._open_sizes[row] = box, box_sizes(box)
 
     def propagate(self, image: Image) -> tuple[Ints, Floats, Floats]:
         """Rows that were looked for, their boxes, and the confidence in each."""
@@ -86,9 +80,9 @@ class MaskStream:
         found = dict(zip(rows.tolist(), self._search(image, rows, tracks.boxes[rows]), strict=True))
         for row in rows[tracks.manual[rows]].tolist():
             found[row] = self._look_again(image, row, found[row])
-        if self._was_prompted_on(image):
-            found |= {row: prompt for row, prompt in self._prompts.items() if row in found}
-        self._prompted_image, self._prompts = None, {}
+        for row, prompt in self._prompts.take(image).items():
+            if row in found:
+                found[row] = prompt.candidate(image, self._propagator)
 
         self._chosen, self._vouched = found, set()
         sure = tracks.settings.visible_confidence
@@ -106,10 +100,7 @@ class MaskStream:
         if not len(detections):
             return detections, [], None
         tracks, rows, boxes = self._tracks, self._tracks.rows, detections.boxes
-        detected = _in_batches(
-            self._sizes_for(boxes),
-            lambda which, size: self._propagator.segment(image, boxes[which], size),
-        )
+        detected = self._propagator.segment(image, boxes, self._sizes_for(boxes))
         distinct = distinct_masks([item.patch for item in detected], detections.scores)
         detections, detected = detections[distinct], list(compress(detected, distinct))
         known = [self._painted.get(row, _NO_MASK) for row in rows.tolist()]
@@ -126,7 +117,7 @@ class MaskStream:
             if born or row not in self._painted:
                 self._chosen[row] = detected[index]
             elif not tracks.manual[row]:  # what such an object is, only the user can say
-                last_area = self._last_patches.get(row, _NO_MASK).area
+                last_area = int(self._last_areas[row])
                 pairs[row] = Pair(self._chosen[row], detected[index], last_area, tracks.scores[row])
         choices = self._selector(list(pairs.values()))
         for (row, pair), prefers_detected in zip(pairs.items(), choices, strict=True):
@@ -151,10 +142,46 @@ class MaskStream:
             if self._painted[row].area >= _WHOLE_SHARE * item.patch.area
         }
         self._memory.update(whole, self._vouched, time)
-        self._last_patches, self._last_boxes = self._painted, self._tracks.boxes.copy()
+        self._memory.album.keep_only(self._tracks.rows)
+        self._last_boxes = self._tracks.boxes.copy()
+        self._last_areas[:] = 0
+        self._last_areas[list(self._painted)] = [patch.area for patch in self._painted.values()]
         self._turn += 1
         patches = [self._painted.get(row, _NO_MASK) for row in rows.tolist()]
         return patches, [shown.get(row) for row in rows.tolist()]
+
+    def dump(self) -> Record:
+        objects = {
+            str(row): {
+                "memory": self._memory.dump(row),
+                "last_box": self._last_boxes[row].copy(),
+                "last_area": self._last_areas[row],
+                "open_size": self._open_sizes[row].copy(),
+            }
+            for row in self._tracks.rows.tolist()
+        }
+        return {
+            "size": np.array(self.size),
+            "weights": self._propagator.fingerprint,
+            "turn": self._turn,
+            "objects": objects,
+            "canvas": self._canvas.dump(),
+            "prompts": self._prompts.dump(),
+        }
+
+    def restore(self, saved: Record) -> None:
+        """Into a new stream, whose tracks have been restored."""
+        same_weights = saved["weights"] == self._propagator.fingerprint
+        if not same_weights:
+            forget_looks(self._tracks.table)
+        for row in self._tracks.rows.tolist():
+            own = saved["objects"][str(row)]
+            self._memory.restore(row, own["memory"], same_weights)
+            self._last_boxes[row], self._last_areas[row] = own["last_box"], own["last_area"]
+            self._open_sizes[row] = own["open_size"]
+        self._turn = saved["turn"]
+        self._canvas.restore(saved["canvas"])
+        self._prompts.restore(saved["prompts"])
 
     def _searched(self) -> Ints:
         tracks, rows = self._tracks, self._tracks.rows
@@ -164,13 +191,11 @@ class MaskStream:
         return rows[tracks.manual[rows] | (inside & recent & ~tracks.table.refuted[rows])]
 
     def _search(self, image: Image, rows: Ints, boxes: Floats) -> list[Candidate]:
-        def run(which: Ints, size: int) -> list[Candidate]:
-            batch, owners = rows[which], self._canvas.owners
-            memory = self._memory.read(batch, size)
-            search = Search(size, batch, boxes[which], self._last_boxes[batch], owners, memory)
-            return self._propagator.propagate(image, search)
-
-        return _in_batches(self._memory.sizes[rows], run)
+        memory, last_boxes = self._memory, self._last_boxes[rows]
+        search = Search(
+            rows, memory.sizes[rows], boxes, last_boxes, self._canvas.owners, memory.bank
+        )
+        return self._propagator.propagate(image, search)
 
     def _look_again(self, image: Image, row: int, found: Candidate) -> Candidate:
         def look(boxes: Floats) -> list[Candidate]:
@@ -190,7 +215,7 @@ class MaskStream:
     def _paint(self, rows: list[int]) -> None:
         tracks, chosen = self._tracks, {row: self._chosen[row] for row in rows}
         patches = [item.patch for item in chosen.values()]
-        last_areas = np.array([self._last_patches.get(row, _NO_MASK).area for row in rows])
+        last_areas = self._last_areas[rows]
         trust = np.sqrt(tracks.scores[rows]) * [item.confidence for item in chosen.values()]
         yielding = list(compress(rows, gives_way(patches, last_areas, tracks.classes[rows], trust)))
         favoured = [row for row in rows if tracks.manual[row]]
@@ -198,17 +223,3 @@ class MaskStream:
 
     def _sizes_for(self, boxes: Floats) -> Ints:
         return choose_sizes(boxes, self._settings.detail, self._settings.budget)
-
-    def _was_prompted_on(self, image: Image) -> bool:
-        return self._prompted_image is not None and np.array_equal(image, self._prompted_image)
-
-
-def _in_batches(sizes: Ints, run: Callable[[Ints, int], list[Candidate]]) -> list[Candidate]:
-    """Run objects of one crop size together; the candidates come back in the objects' order."""
-    candidates: dict[int, Candidate] = {}
-    for size in set(sizes.tolist()):
-        which, most = np.flatnonzero(sizes == size), max(_BATCH_PIXELS // size**2, 1)
-        for start in range(0, len(which), most):
-            batch = which[start : start + most]
-            candidates.update(zip(batch.tolist(), run(batch, size), strict=True))
-    return [candidates[index] for index in range(len(sizes))]

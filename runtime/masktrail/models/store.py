@@ -6,8 +6,8 @@ import os
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
+from masktrail.atomic import write_atomically
 from masktrail.backends.base import Backend, Runner
 from masktrail.errors import InputError, MasktrailError
 from masktrail.models.folder import graph_file, ranges_file, weights_digest
@@ -33,7 +33,7 @@ def load_graph(
     cached = cache_folder() / f"{graph}-{_key(folder, graph, sizes, quantised)}.onnx"
     with suppress(InputError):  # the entry is missing or damaged
         return backend.load(cached, threads)
-    _write_atomically(cached, _convert(folder, graph, sizes, quantised))
+    _store(cached, _convert(folder, graph, sizes, quantised))
     return backend.load(cached, threads)
 
 
@@ -64,15 +64,9 @@ def _convert(folder: Path, graph: str, sizes: Mapping[str, int], quantised: bool
     return bytes(model.SerializeToString())
 
 
-def _write_atomically(path: Path, content: bytes) -> None:
+def _store(path: Path, content: bytes) -> None:
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(dir=path.parent) as scratch:
-            draft = Path(scratch) / path.name
-            with draft.open("wb") as file:
-                file.write(content)
-                os.fsync(file.fileno())
-            draft.replace(path)
+        write_atomically(path, content)
     except OSError as error:
         raise MasktrailError(
             f"can't write to the model cache {path.parent}: {error.strerror}. "

@@ -15,14 +15,14 @@ _STILL = 0.08  # thumbnail pixels; less than this is noise, which would add up
 
 class CameraMotion:
     def __init__(self) -> None:
-        self._last: Array | None = None
+        self.thumbnail: Array | None = None
 
     def estimate(self, image: Image, boxes: Floats) -> Floats | None:
         """A 2x3 map from the last frame's pixels to these, or None if the background won't tell.
 
         `boxes` are the objects of the last frame, whose own motion must not count.
         """
-        last, self._last = self._last, _thumbnail(image)
+        last, self.thumbnail = self.thumbnail, _thumbnail(image)
         if last is None or not len(boxes):
             return None
         scale = image.shape[1] / last.shape[1]
@@ -34,7 +34,7 @@ class CameraMotion:
             return None
         unset: Any = None
         moved, found, _ = cv2.calcOpticalFlowPyrLK(
-            last, self._last, points, unset, winSize=(11, 11), maxLevel=3
+            last, self.thumbnail, points, unset, winSize=(11, 11), maxLevel=3
         )
         points, moved = points[found[:, 0] > 0], moved[found[:, 0] > 0]
         if len(points) < _FEWEST_POINTS:

@@ -21,14 +21,14 @@ class Schedule:
 
     def __init__(self, every: int, longest_gap: float) -> None:
         self._every, self._longest_gap = every, longest_gap
-        self._frames_since, self._last_at = every, -np.inf
+        self.frames_since, self.last_at = every, -np.inf
 
     def is_keyframe(self, time: float, given: bool) -> bool:
         """Call once for each frame. One whose detections are given is a keyframe anyway."""
-        self._frames_since += 1
-        due = self._frames_since >= self._every or time - self._last_at >= self._longest_gap
+        self.frames_since += 1
+        due = self.frames_since >= self._every or time - self.last_at >= self._longest_gap
         if given or due:
-            self._frames_since, self._last_at = 0, time
+            self.frames_since, self.last_at = 0, time
         return given or due
 
 

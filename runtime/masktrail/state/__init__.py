@@ -1,0 +1,1 @@
+"""A tracker's state in a file."""
