@@ -1,7 +1,6 @@
 """From what a user names to a source of frames."""
 
 import os
-import re
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -10,6 +9,8 @@ from masktrail.errors import InputError
 from masktrail.sources.clock import DEFAULT_FRAME_RATE
 from masktrail.sources.folders import open_folder
 from masktrail.sources.given_detections import with_detections
+from masktrail.sources.live.address import live_address
+from masktrail.sources.live.secrets import redact
 from masktrail.sources.source import Source
 from masktrail.sources.video import open_video
 
@@ -40,8 +41,12 @@ def open_source(
 
 
 def source_name(source: str | int | os.PathLike[str]) -> str:
-    """A folder's name, or a file's without its ending."""
+    """A folder's name, a file's without its ending, or a live source's without its secrets."""
+    if address := live_address(source):
+        return address.name
     path = os.path.abspath(str(source))  # noqa: PTH100, a link keeps its own name
+    if not os.path.exists(path):  # noqa: PTH110, it may be a URL that lacks its scheme
+        path = redact(path)
     return Path(path).name if os.path.isdir(path) else Path(path).stem  # noqa: PTH112
 
 
@@ -51,14 +56,10 @@ def _open(source: str | int | os.PathLike[str], frame_rate: float) -> Source:
     name = str(source)
     if not name:
         raise InputError("the source's name is empty")
-    exists = not isinstance(source, int) and os.path.exists(name)  # noqa: PTH110, never raises
-    # Only the scheme is repeated: the rest of a URL may hold a password.
-    if not exists and (url := re.match(r"\s*([A-Za-z][\w+.-]+):/", name)):
-        raise InputError(f"{url[1]} URLs are not supported: give a video file or a folder")
-    if name.startswith("/dev/video") or (name.isdecimal() and not exists):
-        raise InputError(f"cameras ({name}) are not supported: give a video file or a folder")
-    if not exists:
-        raise InputError(f"{re.sub(r':.*@', ':***@', name)} does not exist")
+    if address := live_address(source):
+        raise InputError(f"{address} is a live source, but this needs a video file or a folder")
+    if not os.path.exists(name):  # noqa: PTH110, never raises
+        raise InputError(f"{redact(name)} does not exist")
     path = Path(name)
     return open_folder(path, frame_rate) if path.is_dir() else open_video(path, frame_rate)
 

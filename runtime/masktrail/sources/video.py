@@ -9,22 +9,16 @@ from pathlib import Path
 from typing import cast
 
 import av
-import cv2
-import numpy as np
 from av.container import InputContainer
-from av.video.reformatter import VideoReformatter
 
 from masktrail.arrays import Image
 from masktrail.errors import InputError
 from masktrail.frame import Frame
 from masktrail.sources.clock import Clock
+from masktrail.sources.decoding import Converter, Packet, decode_packet, find_video
 from masktrail.sources.source import Source
 
 logger = logging.getLogger(__name__)
-
-# FFmpeg plays text files as if they were typed on a terminal.
-TEXT_FORMATS = {"tty", "bin", "idf", "adf", "xbin"}
-TURNS = {90: cv2.ROTATE_90_COUNTERCLOCKWISE, 180: cv2.ROTATE_180, 270: cv2.ROTATE_90_CLOCKWISE}
 
 
 def open_video(path: Path, frame_rate: float) -> Source:
@@ -46,31 +40,22 @@ def _open(path: Path) -> tuple[InputContainer, av.VideoStream]:
     except av.FFmpegError as error:
         cause = "it is empty" if path.is_file() and not path.stat().st_size else error.strerror
         raise InputError(f"can't read {path} as a video: {cause}") from None
-    for stream in container.streams.video:
-        is_cover_art = stream.disposition & av.stream.Disposition.attached_pic
-        if container.format.name not in TEXT_FORMATS and stream.codec_context and not is_cover_art:
-            return container, stream
+    if stream := find_video(container):
+        return container, stream
     container.close()
     raise InputError(f"{path} holds no video")
 
 
 def _read(path: Path, frame_rate: float) -> Generator[Frame]:
     clock = Clock(frame_rate)
-    # One converter for the whole file: setting one up costs more than converting a frame.
-    converter = VideoReformatter()
+    converter = Converter()
     width = height = None
     with closing(_decode(path, frame_rate)) as pictures:
         for index, picture in enumerate(pictures):
             # A stream that changes its size midway is scaled to its first, as players do.
             width, height = width or picture.width, height or picture.height
-            converted = converter.reformat(picture, width, height, "bgr24", threads=1)
-            image = _upright(cast(Image, converted.to_ndarray()), picture.rotation)
+            image = converter.to_image(picture, width, height)
             yield Frame(index, clock.time_of(picture.time), image)
-
-
-def _upright(image: Image, rotation: int) -> Image:
-    turn = TURNS.get(rotation % 360)
-    return np.ascontiguousarray(image) if turn is None else cast(Image, cv2.rotate(image, turn))
 
 
 def _decode(path: Path, frame_rate: float) -> Generator[av.VideoFrame]:
@@ -88,10 +73,10 @@ def _decode(path: Path, frame_rate: float) -> Generator[av.VideoFrame]:
                 start = min(start, packet.pts * tick)
                 end = max(end, (packet.pts + (packet.duration or 0)) * tick)
             if packet.stream is stream and packet.size:
-                pictures, failed = _decode_packet(stream, packet)
+                pictures, failed = decode_packet(stream, packet)
                 decoded, damaged = decoded + len(pictures), damaged + failed
                 yield from pictures
-        pictures, failed = _decode_packet(stream, None)
+        pictures, failed = decode_packet(stream, None)
         decoded, damaged = decoded + len(pictures), damaged + failed
         yield from pictures
         stated = _stated_seconds(container, stream)
@@ -106,24 +91,11 @@ def _decode(path: Path, frame_rate: float) -> Generator[av.VideoFrame]:
         logger.warning("%s is damaged: %d packets could not be decoded whole", path, damaged)
 
 
-def _packets(container: InputContainer) -> Iterator["av.Packet[av.stream.Stream]"]:
+def _packets(container: InputContainer) -> Iterator[Packet]:
     try:
         yield from container.demux()
     except av.FFmpegError as error:
         logger.warning("can't read the rest of %s: %s", container.name, error.strerror)
-
-
-def _decode_packet(
-    stream: av.VideoStream, packet: "av.Packet[av.stream.Stream] | None"
-) -> tuple[list[av.VideoFrame], bool]:
-    """The pictures that the packet completes (None drains the decoder), and whether it failed."""
-    try:
-        pictures = stream.decode(packet)
-    except av.FFmpegError:
-        return [], True
-    for picture in pictures:
-        picture.time_base = stream.time_base  # drained pictures come without one before PyAV 18
-    return pictures, any(picture.is_corrupt for picture in pictures)
 
 
 def _stated_seconds(container: InputContainer, stream: av.VideoStream) -> float:
