@@ -337,7 +337,7 @@ def test_a_disk_that_fills_up_spoils_nothing(tmp_path):
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
 def test_a_live_failure_is_raised_once_and_the_other_outputs_go_on(tmp_path):
-    recorder = Recorder({"mot": tmp_path / "a", "jsonl": Path("/dev/full")}, CAMERA)
+    recorder = Recorder({"jsonl": Path("/dev/full"), "mot": tmp_path / "a"}, CAMERA)
     with pytest.raises(MasktrailError, match="/dev/full: No space"):
         for frame in range(6000):
             recorder.write(live_result(frame / 25))

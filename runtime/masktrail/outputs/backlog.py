@@ -41,10 +41,9 @@ class Backlog:
         self._thread.start()
 
     def write(self, result: Result) -> None:
-        """Never waits. It raises the output's failure once; after that, results are skipped."""
+        """Never waits. Once the output has failed, every result is skipped."""
         if not self._thread.is_alive():
             self.skipped += 1
-            self._raise_failure()
         elif not self._admit(result):
             self.skipped += 1
             self._carried.extend(result.events)  # readers rely on seeing every start and end
@@ -67,7 +66,7 @@ class Backlog:
             self._waiting.clear()
         self.skipped += unwritten
         self._thread.join(self._deadline - time.monotonic())
-        self._raise_failure()
+        self.raise_failure()
         if unwritten or self._thread.is_alive():
             logger.warning("%s is too slow, so its last frames are left out", self._output.path)
 
@@ -108,9 +107,10 @@ class Backlog:
             self._bytes -= self._weigh(result)
             return result
 
-    def _raise_failure(self) -> None:
-        failure, self._failure = self._failure, None
-        if failure:
+    def raise_failure(self) -> None:
+        """Raise what stopped the output, if anything has; but only once."""
+        if failure := self._failure:
+            self._failure = None
             with self._changed:
                 self.skipped += len(self._waiting)
                 self._waiting.clear()

@@ -59,6 +59,8 @@ class Recorder:
     def write(self, result: Result) -> None:
         for output in (self._backlogs or self._outputs).values():
             output.write(result)
+        for backlog in self._backlogs.values():
+            backlog.raise_failure()
 
     def close(self, timeout: float = 10.0) -> None:
         """Close every output, also when one fails. Live ones get this many seconds in all."""

@@ -24,29 +24,30 @@ class Format:
     codec: str
     codec_options: Options  # none lets the encoder hold frames back
     muxer_options: Options  # each has the muxer write at least twice a second
-    live_muxer_options: Options
 
 
-H264 = "libx264", {"preset": "superfast", "tune": "zerolatency", "crf": "21"}
+X264 = {"preset": "superfast", "tune": "zerolatency", "crf": "21"}
+H264, CHEAP_H264 = ("libx264", X264), ("libx264", X264 | {"preset": "ultrafast", "crf": "23"})
 VP9 = (
     "libvpx-vp9",
     {"deadline": "realtime", "cpu-used": "8", "lag-in-frames": "0", "crf": "30", "b": "0"},
 )
+MP4_ENDINGS = ".mp4", ".m4v", ".mov"
+FRAGMENTS = {"frag_duration": "500000", "movflags": "frag_keyframe+empty_moov+default_base_moof"}
 # A hybrid file turns into a plain MP4 when it is closed, but keeps its whole index in memory.
-MP4 = Format(
-    *H264,
-    {"frag_duration": "500000", "movflags": "hybrid_fragmented"},
-    {"movflags": "frag_keyframe+empty_moov+default_base_moof"},
-)
+HYBRID = FRAGMENTS | {"movflags": "hybrid_fragmented"}
 CLUSTERS = {"cluster_time_limit": "500"}
-FORMATS = {
-    ".mp4": MP4,
-    ".m4v": MP4,
-    ".mov": MP4,
-    ".mkv": Format(*H264, CLUSTERS, {}),
-    ".avi": Format(*H264, {}, {}),
-    ".webm": Format(*VP9, CLUSTERS, {}),
-}
+
+
+def _formats(h264: tuple[str, Options], mp4: Options) -> dict[str, Format]:
+    return dict.fromkeys(MP4_ENDINGS, Format(*h264, mp4)) | {
+        ".mkv": Format(*h264, CLUSTERS),
+        ".avi": Format(*h264, {}),
+        ".webm": Format(*VP9, CLUSTERS),
+    }
+
+
+FORMATS, LIVE_FORMATS = _formats(H264, HYBRID), _formats(CHEAP_H264, FRAGMENTS)
 BT601 = 6  # FFmpeg's number for the colour space that the converter gives by default
 
 LIVE_RATE = Fraction(25)  # only a hint in the header: each frame has its own stamp
@@ -72,11 +73,10 @@ class VideoWriter(Writer):
         self._shape: tuple[int, ...] | None = None
         self._converter = VideoReformatter()
 
-        chosen = FORMATS[path.suffix.lower()]
-        options = chosen.muxer_options | (chosen.live_muxer_options if self._is_live else {})
+        chosen = (LIVE_FORMATS if self._is_live else FORMATS)[path.suffix.lower()]
         self._file = WholeFile(path)
         self._container = av.open(
-            self._file, "w", container_options=options | {"flush_packets": "1"}
+            self._file, "w", container_options=chosen.muxer_options | {"flush_packets": "1"}
         )
         stream = self._container.add_stream(
             chosen.codec, rate, dict(chosen.codec_options), time_base=self._tick
