@@ -9,7 +9,7 @@ import av
 from av.container import Flags
 
 from masktrail.errors import InputError
-from masktrail.sources.live.access_units import SLICES, whole_frames
+from masktrail.sources.live.access_units import SYNTAXES, whole_frames
 from masktrail.sources.live.address import Url
 from masktrail.sources.live.capture import BRIEF_PROBING, open_capture
 from masktrail.sources.live.connection import Connection, LoginError
@@ -99,8 +99,8 @@ def _read_rtsp(
     }
     with open_capture(url.reveal(), options, settings, str(url)) as capture:
         codec = capture.stream.codec_context.codec.canonical_name
-        if settings.low_latency and codec in SLICES:
-            capture.play(connection, whole_frames(capture.packets(connection), codec))
+        if settings.low_latency and codec in SYNTAXES:
+            capture.play(connection, whole_frames(capture.packets(connection), SYNTAXES[codec]))
         else:
             capture.container.flags &= ~(Flags.no_parse.value | Flags.no_fillin.value)
             capture.play(connection)
