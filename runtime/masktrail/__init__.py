@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from masktrail.config import Config, load_config
     from masktrail.errors import InputError, MasktrailError
     from masktrail.result import Event, Result
-    from masktrail.stream import track
+    from masktrail.stream import track, track_all
     from masktrail.tracker import Tracker
 
 __all__ = [
@@ -19,6 +19,7 @@ __all__ = [
     "Tracker",
     "load_config",
     "track",
+    "track_all",
 ]
 
 # Loaded on first use, so that importing one light module does not load OpenCV and ONNX Runtime.
@@ -31,6 +32,7 @@ _MODULES = {
     "Tracker": "tracker",
     "load_config": "config",
     "track": "stream",
+    "track_all": "stream",
 }
 
 if not TYPE_CHECKING:

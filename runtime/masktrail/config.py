@@ -1,6 +1,7 @@
 """Settings: from a preset or a YAML file, then single overrides."""
 
 import os
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -11,9 +12,14 @@ from pydantic import Field, ValidationError, field_validator
 from masktrail.backends.base import Precision
 from masktrail.detectors.settings import DetectorSettings
 from masktrail.errors import InputError, did_you_mean
+from masktrail.live.settings import LiveSettings
 from masktrail.masks.settings import MaskSettings
+from masktrail.outputs.settings import OutputSettings
+from masktrail.region_settings import RegionSettings
 from masktrail.section import Section
 from masktrail.sources.clock import DEFAULT_FRAME_RATE
+from masktrail.sources.live.secrets import redact
+from masktrail.sources.live.settings import CameraSettings, FeedSettings
 from masktrail.tracking.keyframes import KeyframeSettings
 from masktrail.tracking.settings import TrackSettings
 
@@ -30,11 +36,17 @@ class Config(Section):
     classes: tuple[str, ...] | None = Field(None, min_length=1)  # None: all that the detector knows
     frame_rate: float = Field(DEFAULT_FRAME_RATE, gt=0)  # spaces frames that have no time
     models: Path | None = None  # a folder of own trained models, in place of the shipped ones
+    threads: int | None = Field(None, ge=1, le=256)  # for the detector, and as many for the masks
 
     detector: DetectorSettings = DetectorSettings()
     keyframes: KeyframeSettings = KeyframeSettings()
     masks: MaskSettings = MaskSettings()
     tracks: TrackSettings = TrackSettings()
+    regions: RegionSettings = RegionSettings()
+    live: LiveSettings = LiveSettings()
+    feed: FeedSettings = FeedSettings()
+    outputs: OutputSettings = OutputSettings()
+    cameras: tuple[CameraSettings, ...] = ()
 
     @field_validator("classes", mode="before")
     @classmethod
@@ -42,6 +54,14 @@ class Config(Section):
         if isinstance(names, str):
             return [name.strip() for name in names.split(",") if name.strip()]
         return names
+
+    @field_validator("cameras")
+    @classmethod
+    def _check_names(cls, cameras: tuple[CameraSettings, ...]) -> tuple[CameraSettings, ...]:
+        for name, count in Counter(camera.name for camera in cameras).items():
+            if count > 1:
+                raise ValueError(f"{count} cameras are named {name}")
+        return cameras
 
 
 ConfigChoice = str | os.PathLike[str] | Config
@@ -74,7 +94,9 @@ def load_config(
         fault = error.errors()[0]
         path_to_fault = ".".join(map(str, fault["loc"]))
         key = next((key for key in values if f"{path_to_fault}.".startswith(f"{key}.")), None)
-        subject = f"{key} can't be {values[key]!r}" if key else f"bad {path_to_fault or 'settings'}"
+        subject = f"bad {path_to_fault or 'settings'}"
+        if key and key != "cameras":  # which may hold passwords
+            subject = f"{key} can't be {redact(repr(values[key]))}"
         raise InputError(f"{subject}: {fault['msg'].removeprefix('Value error, ')}") from None
 
 
@@ -84,7 +106,9 @@ def parse_overrides(assignments: Iterable[str]) -> dict[str, object]:
     for assignment in assignments:
         key, equals, value = assignment.partition("=")
         if not equals:
-            raise InputError(f"expected KEY=VALUE, such as precision=fp32, got {assignment!r}")
+            raise InputError(
+                f"expected KEY=VALUE, such as precision=fp32, got {redact(assignment)!r}"
+            )
         overrides[key.strip()] = _parse_yaml(value, f"the value of {key}")
     return overrides
 
@@ -149,7 +173,7 @@ def _by_key(values: Mapping[str, object], origin: str = "", prefix: str = "") ->
             sections = {member.partition(".")[0] for member in known}
             elsewhere = [m for m in known if m.rpartition(".")[2] == key.rpartition(".")[2]]
             hint = did_you_mean(elsewhere[0] if elsewhere else key, [*known, *sections])
-            raise InputError(f"{origin}unknown setting {key!r}{hint}")
+            raise InputError(f"{origin}unknown setting {redact(key)!r}{hint}")
     return flat
 
 

@@ -9,6 +9,7 @@ from masktrail.arrays import Ints
 from masktrail.backends.base import Backend
 from masktrail.backends.select import open_backend
 from masktrail.config import Config
+from masktrail.cores import usable_cores
 from masktrail.detectors.base import Detector
 from masktrail.detectors.labels import COCO_LABELS, wanted_classes
 from masktrail.detectors.select import open_detector
@@ -19,7 +20,7 @@ from masktrail.models.store import SHIPPED
 from masktrail.tracking.matchers import open_matcher
 from masktrail.tracking.matching import Matcher
 
-_THREADS = 2  # for detector and masks alike, so that either can use a core that the other leaves
+_MOST_THREADS = 4  # the networks are too small for more
 
 
 @dataclass(frozen=True)
@@ -33,18 +34,27 @@ class Parts:
     wanted: Ints | None  # the classes to track; None for all
 
     @classmethod
-    def load(cls, config: Config) -> "Parts":
+    def load(cls, config: Config, *, live: bool = False) -> "Parts":
+        threads = config.threads or _usual_threads(live)
         backend = open_backend(config.backend, config.precision)
-        detector = open_detector(config.detector, backend, config.classes, _THREADS)
+        detector = open_detector(config.detector, backend, config.classes, threads)
         labels = detector.labels if detector else COCO_LABELS
         wanted = np.flatnonzero(wanted_classes(labels, config.classes))
         folder = config.models or SHIPPED
         return cls(
             backend=backend,
             detector=detector,
-            propagator=CropStm(backend, folder / "stm", _THREADS),
+            propagator=CropStm(backend, folder / "stm", threads),
             selector=open_selector(config.masks.selection, backend, folder),
             matcher=open_matcher(config.tracks, backend, config.models),
             labels=labels,
             wanted=wanted if config.classes else None,
         )
+
+
+def _usual_threads(live: bool) -> int:
+    """Half of the cores for the detector and half for the masks.
+
+    On a file each may take a core that the other leaves, since no frame has a deadline.
+    """
+    return min(max(usable_cores() // 2, 1 if live else 2), _MOST_THREADS)

@@ -1,6 +1,6 @@
 """What the tracker reports for one frame."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
 
@@ -41,6 +41,22 @@ class Result:
 
     def __len__(self) -> int:
         return len(self.ids)
+
+    def followed_by(self, events: list[Event]) -> "Result":
+        """A next result that holds these events and no object."""
+        return replace(
+            self,
+            frame=self.frame + 1,
+            ids=self.ids[:0],
+            boxes=self.boxes[:0],
+            labels=[],
+            scores=self.scores[:0],
+            origins=[],
+            qualities=self.qualities[:0],
+            events=events,
+            keyframe=False,
+            patches=None if self.patches is None else [],
+        )
 
     @cached_property
     def masks(self) -> Bools:

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from masktrail.arrays import Image
+from masktrail.arrays import Floats, Image
 from masktrail.checks import checked_box, checked_image, checked_mask
 from masktrail.class_names import UNNAMED, ClassNames
 from masktrail.config import ConfigChoice, load_config
@@ -21,6 +21,7 @@ from masktrail.lookahead import read_ahead
 from masktrail.masks.stream import MaskStream
 from masktrail.parts import Parts
 from masktrail.patch import Patch
+from masktrail.regions import Regions
 from masktrail.result import Event, Result
 from masktrail.state.file import reading_state, write_state
 from masktrail.state.record import Record
@@ -59,6 +60,7 @@ class Tracker:
         self.backend = self.parts.backend
         spacing = self.parts.detector.spacing if self.parts.detector else 1
         self.keyframe_spacing = self.config.keyframes.every or spacing
+        self._regions = Regions(self.config.regions)
         self._worker = ThreadPoolExecutor(1, "masktrail-detector")
         self.reset()
 
@@ -84,16 +86,18 @@ class Tracker:
         accepted = self._accept(Frame(self._clock.next_index, time, frame, given))
         return self._advance(accepted, self._look(accepted))
 
-    def run(self, frames: Iterable[Frame]) -> Iterator[Result]:
+    def run(self, frames: Iterable[Frame], *, finish: bool = True) -> Iterator[Result]:
         """Track a whole file. It gives what `step` gives, but the detector works ahead.
 
-        The last result also ends every track.
+        With `finish`, the last result also ends every track.
         """
         submitted = ((frame, self._look(frame)) for frame in map(self._accept, frames))
         ahead = min(2 * self.keyframe_spacing, _MOST_AHEAD)
         for (frame, answer), is_last in read_ahead(submitted, ahead):
             result = self._advance(frame, answer)
-            yield replace(result, events=result.events + self.finish()) if is_last else result
+            if is_last and finish:
+                result = replace(result, events=result.events + self.finish())
+            yield result
 
     def add(
         self,
@@ -183,7 +187,7 @@ class Tracker:
         if image is None or masks is None:
             tracks.predict(frame.time)
             if answer:
-                tracks.correct(self._sift(answer.result()))
+                tracks.correct(self._sift(answer.result(), tracks.boxes, None))
             return self._settle(frame, keyframe=answer is not None)
 
         steady = not self.config.masks.camera_motion
@@ -191,8 +195,11 @@ class Tracker:
         tracks.predict(frame.time, camera)
         tracks.follow(*masks.propagate(image))
         if answer:
-            detections, detected, cues = masks.segment(image, self._sift(answer.result()))
+            detections = self._sift(answer.result(), tracks.boxes[tracks.rows], image)
+            detections, detected = masks.segment(image, detections)
+            cues = masks.cues(detections, detected, masks.shown)
             masks.select(detected, tracks.correct(detections, cues))
+        self._regions.confine(tracks.table, image)
         return self._settle(frame, keyframe=answer is not None)
 
     def _accept(self, frame: Frame) -> Frame:
@@ -201,6 +208,8 @@ class Tracker:
         self._check_size(image)
         if image is None and frame.detections is None and not self._clock.started:
             raise InputError("a frame must be a uint8 array, or come with detections; got None")
+        if image is None and self._regions:
+            raise InputError("regions are shares of the frame, so they need frames")
         self._clock.advance(frame)
         if image is not None and self._masks is None:
             self._masks = self._new_masks(self._tracks, image.shape)
@@ -226,11 +235,14 @@ class Tracker:
             return self._worker.submit(detector.detect, frame.image)
         return None
 
-    def _sift(self, detections: Detections) -> Detections:
+    def _sift(self, detections: Detections, known: Floats, image: Image | None) -> Detections:
+        """Those of the wanted classes and regions that could matter, given the tracks' boxes."""
         if self.parts.wanted is not None:
             detections = detections[np.isin(detections.classes, self.parts.wanted)]
-        known = self._tracks.boxes[self._tracks.rows] if self._masks else None
         most = self.config.keyframes.max_detections
+        if image is None:
+            return worth_a_look(detections, None, self.config.tracks, most)
+        detections = detections[self._regions.admit(detections.boxes, image)]
         return worth_a_look(detections, known, self.config.tracks, most)
 
     def _settle(self, frame: Frame, keyframe: bool) -> Result:

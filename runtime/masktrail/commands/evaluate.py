@@ -23,6 +23,8 @@ from masktrail.evaluation.datasets import (
     select_names,
 )
 from masktrail.evaluation.report import Report
+from masktrail.following import follow
+from masktrail.jobs import NO_DETECTOR, check_something_to_track, choose_detector
 from masktrail.outputs.recorder import Recorder
 from masktrail.outputs.targets import PLACEHOLDER, Targets, check_writable, plan_targets
 from masktrail.outputs.writer import STANDARD_OUTPUT
@@ -31,7 +33,6 @@ from masktrail.sources.id_image import VOID, read_id_image
 from masktrail.sources.mot_table import read_mot_table
 from masktrail.sources.select import open_source
 from masktrail.sources.source import Source
-from masktrail.stream import NO_DETECTOR, check_something_to_track, choose_detector, follow
 from masktrail.tracker import Tracker
 
 

@@ -1,7 +1,7 @@
 """Stopping between two frames, so that every output ends on the same whole frame."""
 
 import signal
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -12,14 +12,15 @@ class StopRequest:
 
 
 @contextmanager
-def stop_requests() -> Iterator[StopRequest]:
-    """Note Ctrl-C or SIGTERM instead of acting on it. A second one interrupts at once."""
+def stop_requests(stop: Callable[[], None]) -> Iterator[StopRequest]:
+    """Call `stop` on Ctrl-C or SIGTERM. A second one interrupts at once."""
     request = StopRequest()
 
     def note(number: int, _frame: object) -> None:
         if request.signal_number:
             raise KeyboardInterrupt
         request.signal_number = number
+        stop()
 
     previous = {number: signal.signal(number, note) for number in (signal.SIGINT, signal.SIGTERM)}
     try:

@@ -1,38 +1,39 @@
 """masktrail track."""
 
-from collections.abc import Generator
-from contextlib import closing
+import webbrowser
+from contextlib import ExitStack, closing
 from pathlib import Path
-from time import perf_counter
+from threading import Thread
 from typing import Annotated
 
 from typer import Argument, Exit, Option
 
 from masktrail.commands import options
-from masktrail.commands.console import say, with_progress
-from masktrail.commands.stopping import StopRequest, stop_requests
+from masktrail.commands.console import say
+from masktrail.commands.recording import record
+from masktrail.commands.stopping import stop_requests
 from masktrail.config import load_config, parse_overrides
 from masktrail.errors import InputError
-from masktrail.outputs.recorder import Recorder
-from masktrail.outputs.targets import PLACEHOLDER, Kind, Targets, path_for, plan_targets
-from masktrail.outputs.writer import STANDARD_OUTPUT
-from masktrail.result import Result
-from masktrail.sources.select import DEMO, open_source, source_name
-from masktrail.sources.source import Source
-from masktrail.stream import check_something_to_track, choose_detector, follow, read_first_mask
-from masktrail.tracker import Tracker
+from masktrail.jobs import Job, check_something_to_track, choose_detector, plan_jobs
+from masktrail.live.run import Run
+from masktrail.outputs.targets import Kind, Targets, path_for, plan_targets
+from masktrail.sources.select import DEMO
 
 DEMO_VIDEO = Path("runs", "demo.mp4")
+ANY_PORT = "0"
 
 
 def track(
     sources: Annotated[
-        list[str],
+        list[str] | None,
         Argument(
             metavar="SOURCE",
-            help='A video, an image folder, a MOTChallenge sequence folder, or "demo".',
+            show_default=False,
+            help="A video, an image folder, a MOTChallenge sequence folder, an rtsp or http URL, "
+            'a webcam\'s index or device, - for standard input, or "demo". '
+            "With none, the cameras of the settings file.",
         ),
-    ],
+    ] = None,
     config: options.ConfigOption = "default",
     settings: options.SetOption = None,
     detector: options.DetectorOption = None,
@@ -52,8 +53,18 @@ def track(
         Path | None, Option(metavar="FILE|-", help="Objects, masks and events, a line a frame.")
     ] = None,
     save_video: Annotated[Path | None, Option(metavar="FILE", help="The overlay video.")] = None,
+    state: Annotated[
+        Path | None, Option(metavar="FILE", help="Keep ids over a restart in this file.")
+    ] = None,
+    show: Annotated[bool, Option("--show", help="Open the live view in a browser.")] = False,
+    serve: Annotated[
+        str | None, Option(metavar="[HOST:]PORT", help="Serve the live view, health and metrics.")
+    ] = None,
+    mqtt: Annotated[
+        str | None, Option(metavar="URL", help="Send events to this MQTT broker.")
+    ] = None,
 ) -> None:
-    """Give every object in a video a lasting id and a mask.
+    """Give every object in a video or on a camera a lasting id and a mask.
 
     With several sources, put {source} in each path: it stands for the source's name.
     """
@@ -64,17 +75,11 @@ def track(
         detector=choose_detector(detector, has_detections=detections is not None),
         backend=backend,
     )
-    check_something_to_track(chosen, has_detections=bool(detections), has_mask=bool(first_mask))
-    detection_files = _for_each(sources, detections, "--detections")
-    mask_files = _for_each(sources, first_mask, "--first-mask")
-    opened = [
-        open_source(source, frame_rate=chosen.frame_rate, detections=file, max_frames=max_frames)
-        for source, file in zip(sources, detection_files, strict=True)
-    ]
-    first_ids = [
-        read_first_mask(file, source) if file else None
-        for source, file in zip(opened, mask_files, strict=True)
-    ]
+    viewed = show or serve is not None
+    by_hand = bool(first_mask or state or viewed)
+    check_something_to_track(chosen, has_detections=bool(detections), has_mask=by_hand)
+    files = {"detections": detections, "first_mask": first_mask, "state": state}
+    jobs = plan_jobs(sources or [], chosen, max_frames=max_frames, **files)
     asked: dict[Kind, Path | None] = {
         "mot": save_mot,
         "mots": save_mots,
@@ -83,49 +88,46 @@ def track(
         "video": save_video,
     }
     patterns: Targets = {kind: path for kind, path in asked.items() if path}
-    if not patterns and sources == [DEMO]:
+    is_used = viewed or mqtt is not None
+    if not (patterns or is_used) and sources == [DEMO]:
         patterns = {"video": DEMO_VIDEO}
-    other_inputs = [Path(config), Path(chosen.detector.name), *filter(None, mask_files)]
-    plans = plan_targets(patterns, opened, other_inputs)
+    other_inputs = [Path(config), Path(chosen.detector.name)]
+    other_inputs += [path_for(job.name, first_mask) for job in jobs if first_mask]
+    plans = plan_targets(patterns, [job.recordable for job in jobs], other_inputs)
+    _keep_apart(jobs, plans)
 
-    with Tracker(chosen) as tracker, stop_requests() as stop:
-        engine = f"{tracker.backend.name}, {tracker.backend.precision}"
-        for source, ids, targets in zip(opened, first_ids, plans, strict=True):
-            _record(follow(tracker, source, ids), source, targets, engine, stop)
-            if stop.signal_number:
+    with ExitStack() as stack:
+        publisher = None
+        if mqtt is not None:
+            from masktrail.serving.mqtt import EventPublisher
+
+            publisher = stack.enter_context(closing(EventPublisher(mqtt)))
+        run = stack.enter_context(Run(jobs))
+        stop = stack.enter_context(stop_requests(run.stop))
+        if viewed:
+            from masktrail.serving import server
+
+            view = server.serve(run.channels, serve or ANY_PORT, mqtt=publisher)
+            _announce(stack.enter_context(view).url, show)
+        targets = dict(zip(run.channels, plans, strict=True))
+        engine = f"{run.parts.backend.name}, {run.parts.backend.precision}"
+        for group in run.groups:
+            record(group, targets, publisher and publisher.publish, engine)
+            # A signal is how a live run ends; a file's outputs are incomplete.
+            if stop.signal_number and not run.is_live:
                 raise Exit(128 + stop.signal_number)
-    if not patterns:
+    if not (patterns or is_used):
         say("Nothing was saved: add --save-video FILE, or another --save-* option.")
 
 
-def _for_each(sources: list[str], pattern: Path | None, option: str) -> list[Path | None]:
-    if pattern and len(sources) > 1 and PLACEHOLDER not in str(pattern):
-        raise InputError(f"each source needs its own file: put {PLACEHOLDER} in {option}")
-    return [pattern and path_for(source_name(source), pattern) for source in sources]
+def _keep_apart(jobs: list[Job], plans: list[Targets]) -> None:
+    outputs = {path.resolve() for targets in plans for path in targets.values()}
+    for job in jobs:
+        if job.state and job.state.resolve() in outputs:
+            raise InputError(f"--state and a --save-* option both write to {job.state}")
 
 
-def _record(
-    results: Generator[Result], source: Source, targets: Targets, engine: str, stop: StopRequest
-) -> None:
-    """Write one source's results to its outputs, and sum up."""
-    frames = objects = 0
-    started = perf_counter()
-    with closing(results), closing(Recorder(targets, source)) as recorder:
-        for result in with_progress(results, source.name, source.length):
-            recorder.write(result)
-            frames += 1
-            objects += sum(event.type == "start" for event in result.events)
-            if stop.signal_number:
-                break
-    speed = frames / (perf_counter() - started)
-    say(
-        f"{source.name}: {'stopped after ' if stop.signal_number else ''}"
-        f"{_count(frames, 'frame')}, {_count(objects, 'object')}, {speed:.1f} FPS ({engine})"
-    )
-    for kind, path in targets.items():
-        if path != STANDARD_OUTPUT:
-            say(f"  {kind}: {path.absolute()}")
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
+def _announce(url: str, show: bool) -> None:
+    say(f"Live view: {url}")
+    if show:  # some browsers return only when they are closed
+        Thread(target=webbrowser.open, args=[url], daemon=True).start()

@@ -52,6 +52,12 @@ class Canvas:
         np.copyto(self.owners[window], row + 1, where=won)
         self._used.append(window)
 
+    def resized(self, size: tuple[int, int]) -> "Canvas":
+        canvas = Canvas(size)
+        canvas.owners = cv2.resize(self.owners, size[::-1], interpolation=cv2.INTER_NEAREST)
+        canvas._used = [(slice(0, size[0]), slice(0, size[1]))]
+        return canvas
+
     def dump(self) -> Record:
         """Only the used parts, so that a large frame makes no large file."""
         return {

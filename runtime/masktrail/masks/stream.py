@@ -1,5 +1,6 @@
 """The masks of one stream: their memory, and their way through each frame."""
 
+from collections.abc import Mapping
 from itertools import compress
 
 import numpy as np
@@ -34,7 +35,7 @@ _SIZE_KEPT = 0.98  # from one frame to the next
 
 
 class MaskStream:
-    """For each frame call `propagate`, on keyframes `segment` and `select`, then `settle`."""
+    """Call `propagate`, on keyframes `segment`, `cues` and `select`, and then `settle`."""
 
     def __init__(
         self,
@@ -46,6 +47,7 @@ class MaskStream:
         backend: Backend,
     ) -> None:
         self.size = size
+        self.detail = 1.0  # the share of crop pixels to use; a live stream lowers it under load
         self._settings, self._tracks = settings, tracks
         self._propagator, self._selector = propagator, selector
         self._memory = Memory(settings, len(tracks.boxes), propagator, backend)
@@ -58,12 +60,13 @@ class MaskStream:
         # Of the frame in progress:
         self._chosen: dict[int, Candidate] = {}
         self._vouched: set[int] = set()
-        self._painted: dict[int, Patch] = {}
+        self.shown: dict[int, Patch] = {}  # by row; replaced, never changed
 
     def start(self, row: int, image: Image, box: Floats, mask: Patch | None) -> None:
         """Remember an object added by hand. If the next frame is this image, it gets this mask."""
         rows = self._searched()
-        prompt = Prompt(box, mask, self._sizes_for(self._tracks.boxes[rows])[rows == row].item())
+        sizes = choose_sizes(self._tracks.boxes[rows], *self._means)
+        prompt = Prompt(box, mask, sizes[rows == row].item())
         self._prompts.add(row, image, prompt)
         candidate = prompt.candidate(image, self._propagator)
         self._memory.seed(row, candidate)
@@ -72,10 +75,8 @@ class MaskStream:
 
     def propagate(self, image: Image) -> tuple[Ints, Floats, Floats]:
         """Rows that were looked for, their boxes, and the confidence in each."""
-        tracks, settings, rows = self._tracks, self._settings, self._searched()
-        sizes = revise_sizes(
-            self._memory.sizes[rows], tracks.boxes[rows], settings.detail, settings.budget
-        )
+        tracks, rows = self._tracks, self._searched()
+        sizes = revise_sizes(self._memory.sizes[rows], tracks.boxes[rows], *self._means)
         self._memory.resize(rows, sizes)
         found = dict(zip(rows.tolist(), self._search(image, rows, tracks.boxes[rows]), strict=True))
         for row in rows[tracks.manual[rows]].tolist():
@@ -87,25 +88,29 @@ class MaskStream:
         self._chosen, self._vouched = found, set()
         sure = tracks.settings.visible_confidence
         self._paint([row for row in found if found[row].confidence >= sure and tracks.ids[row]])
-        for row, patch in self._painted.items():
+        for row, patch in self.shown.items():
             # A mask that another object has mostly won was on that object, or is behind it.
             found[row].confidence *= (patch.area / max(found[row].patch.area, 1)) ** 0.5
         boxes = np.array([item.box for item in found.values()]).reshape(-1, 4)
         return rows, boxes, np.array([item.confidence for item in found.values()])
 
-    def segment(
-        self, image: Image, detections: Detections
-    ) -> tuple[Detections, list[Candidate], Cues | None]:
-        """The detections that are no duplicates, their masks, and what those tell association."""
-        if not len(detections):
-            return detections, [], None
-        tracks, rows, boxes = self._tracks, self._tracks.rows, detections.boxes
-        detected = self._propagator.segment(image, boxes, self._sizes_for(boxes))
+    def segment(self, image: Image, detections: Detections) -> tuple[Detections, list[Candidate]]:
+        """The detections that are no duplicates, and their masks. Any thread may call it."""
+        boxes = detections.boxes
+        detected = self._propagator.segment(image, boxes, choose_sizes(boxes, *self._means))
         distinct = distinct_masks([item.patch for item in detected], detections.scores)
-        detections, detected = detections[distinct], list(compress(detected, distinct))
-        known = [self._painted.get(row, _NO_MASK) for row in rows.tolist()]
+        return detections[distinct], list(compress(detected, distinct))
+
+    def cues(
+        self, detections: Detections, detected: list[Candidate], known: Mapping[int, Patch]
+    ) -> Cues | None:
+        """What masks tell association. `known` has the tracks' own in that frame, by row."""
+        if not detected:
+            return None
+        tracks, rows = self._tracks, self._tracks.rows
         alike = (tracks.classes[rows, None] == detections.classes) | tracks.manual[rows, None]
-        return detections, detected, gather_cues(known, detected, alike, self._settings)
+        patches = [known.get(row, _NO_MASK) for row in rows.tolist()]
+        return gather_cues(patches, detected, alike, self._settings)
 
     def select(self, detected: list[Candidate], matches: Matches) -> None:
         tracks, pairs = self._tracks, {}
@@ -114,7 +119,7 @@ class MaskStream:
         ):
             if born:
                 self._memory.seed(row, detected[index])
-            if born or row not in self._painted:
+            if born or row not in self.shown:
                 self._chosen[row] = detected[index]
             elif not tracks.manual[row]:  # what such an object is, only the user can say
                 last_area = int(self._last_areas[row])
@@ -122,33 +127,70 @@ class MaskStream:
         choices = self._selector(list(pairs.values()))
         for (row, pair), prefers_detected in zip(pairs.items(), choices, strict=True):
             self._chosen[row] = pair.detected if prefers_detected else pair.propagated
-            strayed = (
-                prefers_detected and pair.detected.patch.iou(pair.propagated.patch) < _STRAYED_IOU
-            )
-            if strayed and pair.detected.quality > _SOUND_QUALITY:
-                self._memory.seed(row, pair.detected)  # what it remembers is another object
+            if prefers_detected and _had_strayed(pair.propagated.patch, pair.detected):
+                self._memory.seed(row, pair.detected)
         self._vouched = set(matches.rows[~tracks.manual[matches.rows]].tolist())
-        self._painted = {}
+        self.shown = {}
+
+    def absorb(
+        self,
+        moved: list[Candidate],
+        matches: Matches,
+        detected: list[Candidate],
+        known: Mapping[int, Patch],
+    ) -> None:
+        """Take a late keyframe's masks, between two frames. `moved` has them where they are now.
+
+        They are too old to be reported, but go into memory, and show where to look for an object
+        that is new, was lost or has strayed.
+        """
+        tracks, vouched, leads = self._tracks, {}, {}
+        for row, index, born in zip(
+            matches.rows.tolist(), matches.detections, matches.born, strict=True
+        ):
+            afresh = born or (row in known and _had_strayed(known[row], detected[index]))
+            if tracks.manual[row]:
+                continue
+            if afresh:
+                self._memory.seed(row, moved[index])
+            else:
+                vouched[row] = moved[index]
+            if afresh or row not in self.shown:
+                leads[row] = moved[index]
+        self._memory.update(vouched, set(vouched), float(tracks.table.time))
+        if leads:
+            self._chosen |= leads
+            self._paint(sorted(row for row in {*self.shown, *leads} if tracks.table.live[row]))
+            self._last_boxes[list(leads)] = tracks.boxes[list(leads)]
+            self._note_areas()
+
+    def resize(self, size: tuple[int, int]) -> None:
+        """Go on with frames of another size. Memory is in crops, so it holds."""
+        scale = np.array(size[::-1]) / self.size[::-1]
+        self.size, self._canvas = size, self._canvas.resized(size)
+        self._last_boxes *= np.tile(scale, 2)
+        self._open_sizes *= scale
+        self._last_areas = (self._last_areas * scale.prod()).astype(np.int64)
+        self._chosen, self.shown = {}, {}
 
     def settle(self, rows: Ints, time: float) -> tuple[list[Patch], list[Candidate | None]]:
         """The final masks of the rows that are reported, and the candidates they came from."""
-        shown = {row: self._chosen[row] for row in sorted(rows.tolist()) if row in self._chosen}
-        if not shown or shown.keys() != self._painted.keys():
-            self._paint(list(shown))
+        chosen = {row: self._chosen[row] for row in sorted(rows.tolist()) if row in self._chosen}
+        if not chosen or chosen.keys() != self.shown.keys():
+            self._paint(list(chosen))
         # An entry holds the whole mask, so one that lost many pixels would mislead.
         whole = {
             row: item
-            for row, item in shown.items()
-            if self._painted[row].area >= _WHOLE_SHARE * item.patch.area
+            for row, item in chosen.items()
+            if self.shown[row].area >= _WHOLE_SHARE * item.patch.area
         }
         self._memory.update(whole, self._vouched, time)
         self._memory.album.keep_only(self._tracks.rows)
         self._last_boxes = self._tracks.boxes.copy()
-        self._last_areas[:] = 0
-        self._last_areas[list(self._painted)] = [patch.area for patch in self._painted.values()]
+        self._note_areas()
         self._turn += 1
-        patches = [self._painted.get(row, _NO_MASK) for row in rows.tolist()]
-        return patches, [shown.get(row) for row in rows.tolist()]
+        patches = [self.shown.get(row, _NO_MASK) for row in rows.tolist()]
+        return patches, [chosen.get(row) for row in rows.tolist()]
 
     def dump(self) -> Record:
         objects = {
@@ -219,7 +261,18 @@ class MaskStream:
         trust = np.sqrt(tracks.scores[rows]) * [item.confidence for item in chosen.values()]
         yielding = list(compress(rows, gives_way(patches, last_areas, tracks.classes[rows], trust)))
         favoured = [row for row in rows if tracks.manual[row]]
-        self._painted = self._canvas.paint(chosen, favoured, yielding)
+        self.shown = self._canvas.paint(chosen, favoured, yielding)
 
-    def _sizes_for(self, boxes: Floats) -> Ints:
-        return choose_sizes(boxes, self._settings.detail, self._settings.budget)
+    def _note_areas(self) -> None:
+        self._last_areas[:] = 0
+        self._last_areas[list(self.shown)] = [patch.area for patch in self.shown.values()]
+
+    @property
+    def _means(self) -> tuple[float, float]:
+        """The detail and the budget that crops may use now."""
+        return self._settings.detail * self.detail**0.5, self._settings.budget * self.detail
+
+
+def _had_strayed(own: Patch, detected: Candidate) -> bool:
+    """Then what the track remembers is another object."""
+    return detected.quality > _SOUND_QUALITY and detected.patch.iou(own) < _STRAYED_IOU

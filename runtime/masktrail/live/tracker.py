@@ -1,0 +1,91 @@
+"""A tracker that keeps up with a camera: it merges the detector's answers as they come."""
+
+from concurrent.futures import Executor
+from dataclasses import replace
+
+import numpy as np
+
+from masktrail.arrays import Image
+from masktrail.config import Config
+from masktrail.frame import Frame
+from masktrail.live.carry import carried, masks_then
+from masktrail.live.governor import Governor
+from masktrail.live.lookout import Lookout, Scene, Sighting
+from masktrail.parts import Parts
+from masktrail.result import Result
+from masktrail.tracker import Tracker
+from masktrail.tracking import motion
+
+
+class LiveTracker(Tracker):
+    def __init__(
+        self, config: Config, parts: Parts | None = None, detecting: Executor | None = None
+    ) -> None:
+        """Trackers that share `parts` should share `detecting`, which runs the detector."""
+        super().__init__(config, parts=parts or Parts.load(config, live=True))
+        self.governor = Governor(config.live.latency)
+        self._lookout = Lookout(self._sight, detecting or self._worker)
+
+    def keep_up(self, frame: Frame) -> Result:
+        """Track a frame of any size, without waiting for the detector. The image is kept."""
+        if frame.image is not None:
+            self._fit(frame.image)
+        sighting = self._lookout.collect()
+        if sighting:
+            self._merge(sighting)
+        frame = self._accept(frame)
+        if frame.detections is not None:
+            return self._advance(frame, self._look(frame))
+        result = self._advance(frame, None)
+        self._show_detector(frame)
+        return replace(result, keyframe=sighting is not None)
+
+    def close(self) -> None:
+        self._lookout.cancel()
+        super().close()
+
+    def _fit(self, image: Image) -> None:
+        """A camera that changes its resolution still shows the same scene."""
+        masks, (height, width) = self._masks, image.shape[:2]
+        if not masks:
+            return
+        masks.detail = self.governor.detail
+        if masks.size != (height, width):
+            scale = np.array([width, height]) / masks.size[::-1]
+            motion.move_with_camera(self._tracks.table, np.eye(2, 3) * scale[:, None])
+            masks.resize((height, width))
+            self._camera.thumbnail = None
+            self._lookout.cancel()
+
+    def _merge(self, sighting: Sighting) -> None:
+        """The keyframe's part of `_advance`, for the frame before the one that comes next."""
+        tracks, masks = self._tracks, self._masks
+        assert masks is not None
+        detections, detected = carried(sighting, tracks.table)
+        then = masks_then(sighting.scene, tracks.table)
+        cues = masks.cues(sighting.detections, sighting.masks, then)
+        masks.absorb(detected, tracks.correct(detections, cues), sighting.masks, then)
+
+    def _show_detector(self, frame: Frame) -> None:
+        if not self.parts.detector or frame.image is None or self._masks is None:
+            return
+        table, rows = self._tracks.table, self._tracks.rows
+        scene = Scene(frame.image, rows, table.born_at[rows], table.boxes[rows], self._masks.shown)
+        self._lookout.show(scene, ask=self._keyframe_is_due(frame.time))
+
+    def _keyframe_is_due(self, time: float) -> bool:
+        schedule, longest = self._schedule, self.config.keyframes.longest_gap
+        schedule.frames_since += 1
+        gap = time - schedule.last_at
+        due = schedule.frames_since >= self.keyframe_spacing or gap >= self.config.live.keyframe_gap
+        if self._lookout.busy or not due or gap < self.governor.rest * longest:
+            return False
+        schedule.frames_since, schedule.last_at = 0, time
+        return True
+
+    def _sight(self, scene: Scene) -> Sighting:
+        """On the detector's thread, so it reads no track."""
+        assert self.parts.detector is not None and self._masks is not None
+        detections = self.parts.detector.detect(scene.image)
+        detections = self._sift(detections, scene.boxes, scene.image)
+        return Sighting(scene, *self._masks.segment(scene.image, detections))
