@@ -1,0 +1,1 @@
+"""What a run offers to the network: a live view, health, metrics and events."""

@@ -1,0 +1,97 @@
+// Asks the server for one view after another, and keeps the grid in step with its cameras.
+
+import { fetchView } from "./api.js";
+import { Tile } from "./tile.js";
+
+const RETRY = 1000; // ms
+const REPORT_EVERY = 400; // ms; faster figures can't be read
+const NARROWEST_TILE = 300; // CSS pixels
+const TILE_CHROME = 100; // CSS pixels of a tile's height that are not picture
+
+const grid = document.querySelector("#cameras");
+const layers = { masks: true, tags: true, trails: true };
+let tiles = new Map();
+let enlarged = null;
+let reportedAt = -Infinity;
+
+function arrange() {
+  const only = tiles.size === 1 ? [...tiles.keys()][0] : enlarged;
+  for (const [name, tile] of tiles) {
+    tile.place({ large: name === only, hidden: only !== null && name !== only });
+  }
+  grid.classList.toggle("single", only !== null);
+  grid.style.setProperty("--columns", only === null ? bestColumns() : 1);
+}
+
+// The count that shows every camera at once at the largest size; too many for that, and it scrolls.
+function bestColumns() {
+  const most = Math.max(1, Math.min(tiles.size, Math.floor(grid.clientWidth / NARROWEST_TILE)));
+  const pictureWidth = (columns) => {
+    const height = grid.clientHeight / Math.ceil(tiles.size / columns) - TILE_CHROME;
+    return Math.min(grid.clientWidth / columns, 1.5 * height);
+  };
+  const counts = Array.from({ length: most }, (_, index) => most - index);
+  return counts.reduce((best, count) => (pictureWidth(count) > pictureWidth(best) ? count : best));
+}
+
+function toggleEnlarged(name) {
+  enlarged = enlarged === name ? null : name;
+  arrange();
+}
+
+function showCameras(cameras) {
+  const names = cameras.map(({ name }) => name);
+  if (JSON.stringify(names) !== JSON.stringify([...tiles.keys()])) {
+    tiles = new Map(names.map((name) => [name, new Tile(name, layers, () => toggleEnlarged(name))]));
+    grid.replaceChildren(...[...tiles.values()].map(({ element }) => element));
+    enlarged = null;
+    arrange();
+  } else if (performance.now() - reportedAt < REPORT_EVERY) {
+    return;
+  }
+  reportedAt = performance.now();
+  for (const camera of cameras) tiles.get(camera.name).report(camera);
+  const live = cameras.filter(({ state }) => state === "live").length;
+  const noun = cameras.length === 1 ? "camera" : "cameras";
+  document.querySelector("#summary").textContent = `${live} of ${cameras.length} ${noun} live`;
+}
+
+function showOffline(message) {
+  Object.assign(document.querySelector("#offline"), { textContent: message, hidden: !message });
+  document.body.classList.toggle("offline", Boolean(message));
+  if (message) document.querySelector("#summary").textContent = "Not connected";
+}
+
+async function watch() {
+  for (;;) {
+    // A hidden tab gets no animation frames, and so asks for nothing.
+    await new Promise(requestAnimationFrame);
+    try {
+      const inSight = [...tiles.values()].filter((tile) => tile.isInSight);
+      const view = await fetchView(inSight.map(({ name, screen }) => [name, screen.wish]));
+      if (document.body.classList.contains("offline")) showOffline("");
+      showCameras(view.cameras);
+      for (const picture of view.pictures) tiles.get(picture.camera).screen.show(picture);
+    } catch (error) {
+      showOffline(
+        error.status === 401
+          ? "The token is no longer valid. Open the address that masktrail printed when it started."
+          : "masktrail does not answer. Trying again…",
+      );
+      await new Promise((resolve) => setTimeout(resolve, RETRY));
+    }
+  }
+}
+
+for (const button of document.querySelectorAll("#layers button")) {
+  button.addEventListener("click", () => {
+    button.ariaPressed = layers[button.dataset.layer] = !layers[button.dataset.layer];
+    for (const { screen } of tiles.values()) screen.draw();
+  });
+}
+addEventListener("keydown", ({ key }) => {
+  if (key !== "Escape" || [...tiles.values()].some(({ screen }) => screen.cancel())) return;
+  toggleEnlarged(enlarged);
+});
+addEventListener("resize", arrange);
+watch();
