@@ -15,6 +15,7 @@ from contextlib import suppress
 from itertools import count
 from pathlib import Path
 from typing import TypeVar
+from urllib.parse import urlsplit
 
 import av
 
@@ -162,7 +163,7 @@ class Publisher:
     ) -> None:
         self.paused, self.connected = threading.Event(), threading.Event()
         self._video, self._url, self._on_send, self._alter = video, url, on_send, alter
-        self._stopped = threading.Event()
+        self._stopped, self._leaving = threading.Event(), threading.Event()
         self._thread = threading.Thread(target=self._run, daemon=True)
 
     def __enter__(self) -> "Publisher":
@@ -174,27 +175,35 @@ class Publisher:
         self._stopped.set()
         self._thread.join()
 
-    def _run(self) -> None:
-        while not self._stopped.is_set():
-            with suppress(av.FFmpegError):
-                self._publish()
-            self.connected.clear()
-            self._stopped.wait(0.02)
+    def reconnect(self) -> None:
+        """The server then drops its readers."""
+        self._leaving.set()
 
-    def _publish(self) -> None:
-        options = {"rtsp_transport": "tcp", "pkt_size": "1400", "timeout": "5000000"}
-        with av.open(self._video) as file, av.open(self._url, "w", "rtsp", options) as server:
+    def _run(self) -> None:
+        with av.open(self._video) as file:
             source = file.streams[0]
             packets = [(bytes(p), p.pts or 0, p.is_keyframe) for p in file.demux(source) if p.size]
-            stamps, tick = sorted(pts for _, pts, _ in packets), source.time_base
-            assert tick
-            step = (stamps[-1] - stamps[0]) / (len(stamps) - 1)
+            while not self._stopped.is_set():
+                with suppress(av.FFmpegError):
+                    self._publish(source, packets)
+                self.connected.clear()
+                self._stopped.wait(0.02)
+
+    def _publish(self, source: av.stream.Stream, packets: list[tuple[bytes, int, bool]]) -> None:
+        stamps, tick = sorted(pts for _, pts, _ in packets), source.time_base
+        assert tick
+        step = (stamps[-1] - stamps[0]) / (len(stamps) - 1)
+        options = {"rtsp_transport": "tcp", "pkt_size": "1400", "timeout": "5000000"}
+        with av.open(self._url, "w", "rtsp", options) as server:
             stream = server.add_stream_from_template(source)
             server.start_encoding()
+            _send_without_delay(urlsplit(self._url).port)
+            self._leaving.clear()
             self.connected.set()
             started = time.monotonic()
             for sent in count():
-                if self._stopped.wait(started + float(sent * step * tick) - time.monotonic()):
+                due = started + float(sent * step * tick)
+                if self._stopped.wait(due - time.monotonic()) or self._leaving.is_set():
                     return
                 if self.paused.is_set():
                     continue
@@ -206,3 +215,13 @@ class Publisher:
                 packet.dts = round((sent - 3) * step)  # early enough for B-frames
                 self._on_send(number)
                 server.mux(packet)
+
+
+def _send_without_delay(port: int | None) -> None:
+    """FFmpeg leaves Nagle's algorithm on, which holds back the end of a frame for 40 ms."""
+    for entry in Path("/dev/fd").iterdir():
+        with suppress(OSError):
+            if entry.is_socket():
+                with socket.socket(fileno=os.dup(int(entry.name))) as link:
+                    if link.getpeername() == ("127.0.0.1", port):
+                        link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

@@ -49,7 +49,7 @@ class Url:
         return _file_name(str(self).partition("://")[2]) or self.scheme
 
     def __repr__(self) -> str:
-        return redact_url(f"{self.scheme}://{self.location}")
+        return redact_url(self.reveal())
 
 
 @dataclass(frozen=True)

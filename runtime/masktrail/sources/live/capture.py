@@ -5,11 +5,13 @@ import time
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from itertools import dropwhile
 
 import av
 import av.logging
 from av.codec.hwaccel import HWAccel, hwdevices_available
 from av.container import InputContainer
+from av.video.frame import PictureType
 
 from masktrail.arrays import Image
 from masktrail.errors import InputError
@@ -92,7 +94,10 @@ class Capture:
         is_stamped = not (
             format.flags & av.format.Flags.no_timestamps.value or format.name.endswith("_pipe")
         )
-        for picture in self._pictures(connection, packets or self.packets(connection)):
+        pictures = self._pictures(connection, packets or self.packets(connection))
+        if self.stream.codec_context.name == "mpeg4":  # it paints on grey until a keyframe comes
+            pictures = dropwhile(lambda picture: picture.pict_type != PictureType.I, pictures)
+        for picture in pictures:
             stamp = picture.time if is_stamped else None
             if connection.paced:
                 stamp = file_clock.time_of(stamp)

@@ -3,15 +3,18 @@
 import errno
 import socket
 import ssl
+from collections.abc import Iterator
+from itertools import islice
 from urllib.parse import urlsplit
 
 import av
 from av.container import Flags
 
 from masktrail.errors import InputError
+from masktrail.sources.decoding import Packet
 from masktrail.sources.live.access_units import SYNTAXES, whole_frames
 from masktrail.sources.live.address import Url
-from masktrail.sources.live.capture import BRIEF_PROBING, open_capture
+from masktrail.sources.live.capture import BRIEF_PROBING, Capture, open_capture
 from masktrail.sources.live.connection import Connection, LoginError
 from masktrail.sources.live.settings import FeedSettings
 
@@ -60,7 +63,9 @@ def explain(error: av.FFmpegError, url: Url, settings: FeedSettings) -> InputErr
             f"can't make a trusted connection to {url}: if it signs its own certificate, "
             "set feed.ca_file to that, or feed.verify_tls to false"
         )
-    if isinstance(error, av.error.InvalidDataError):
+    if isinstance(error, av.error.InvalidDataError) or (
+        error.errno == errno.EIO and url.scheme == "http"
+    ):
         return InputError(f"{url} answers, but holds no video")
     return InputError(f"can't open {url}: {error.strerror}")
 
@@ -91,19 +96,28 @@ def _read_rtsp(
     options = options | {
         # Over UDP, the video of an rtsps URL would travel in the clear.
         "rtsp_transport": "tcp" if url.scheme in TLS_SCHEMES else settings.transport,
-        "allowed_media_types": "video",
         "probesize": "32",  # the server has described the stream
         "max_delay": "100000",  # microseconds to wait for a UDP packet that is out of order
         "buffer_size": str(4 << 20),  # of the socket: a keyframe comes in one burst
         "fflags": "+noparse+nofillin" if settings.low_latency else "+genpts",
     }
-    with open_capture(url.reveal(), options, settings, str(url)) as capture:
-        codec = capture.stream.codec_context.codec.canonical_name
-        if settings.low_latency and codec in SYNTAXES:
-            capture.play(connection, whole_frames(capture.packets(connection), SYNTAXES[codec]))
-        else:
-            capture.container.flags &= ~(Flags.no_parse.value | Flags.no_fillin.value)
-            capture.play(connection)
+    only_video = options | {"allowed_media_types": "video"}
+    try:
+        with open_capture(url.reveal(), only_video, settings, str(url)) as capture:
+            packets = _unparsed_to_whole(capture, connection) if settings.low_latency else None
+            capture.play(connection, packets)
+    except (av.error.HTTPServerError, av.error.HTTPOtherClientError):
+        # A server also objects when it is asked to play nothing. If so, this says "no video".
+        with open_capture(url.reveal(), options, settings, str(url)):
+            raise
+
+
+def _unparsed_to_whole(capture: Capture, connection: Connection) -> Iterator[Packet]:
+    if syntax := SYNTAXES.get(capture.stream.codec_context.codec.canonical_name):
+        return whole_frames(capture.packets(connection), syntax)
+    # Other codecs get FFmpeg's parser back, which has missed the packet that was read to probe.
+    capture.container.flags &= ~(Flags.no_parse.value | Flags.no_fillin.value)
+    return islice(capture.packets(connection), 1, None)
 
 
 def _read_http(
@@ -116,7 +130,16 @@ def _read_http(
         has_size = (capture.container.size or 0) > 0 and format not in ("mpjpeg", *PLAYLIST_FORMATS)
         connection.finite = has_size or capture.states_its_length
         connection.paced = connection.finite or format in PLAYLIST_FORMATS
-        capture.play(connection)
+        capture.play(connection, _until_hang_up(capture.packets(connection), has_size))
+
+
+def _until_hang_up(packets: Iterator[Packet], has_size: bool) -> Iterator[Packet]:
+    """A server that states no size may mark the end by hanging up, which FFmpeg calls an error."""
+    try:
+        yield from packets
+    except av.FFmpegError as error:
+        if has_size or error.errno != errno.EIO:
+            raise
 
 
 def _host_exists(url: Url) -> bool:

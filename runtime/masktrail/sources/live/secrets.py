@@ -32,9 +32,10 @@ def _redact_match(url: re.Match[str]) -> str:
 
 
 def _without_tokens(address: str) -> str:
-    login, _, address = address.rpartition("@")
-    if re.search(r"[?&/]\w+=", login):
-        return HIDDEN  # the @ is in a password or in a token, so neither side is safe to show
+    if re.match(r"[^/?#]*[:@]", address):
+        login, _, address = address.rpartition("@")
+        if re.search(r"[?/].*=", login):
+            return HIDDEN  # the @ is in a password or in a token, so neither side is safe to show
     address, _, query = address.partition("#")[0].partition("?")
     host, *path = address.split("/")
     if not re.fullmatch(r"([\w.*-]*|\[[\w:.%]+\])(:\d{1,5})?", host):
