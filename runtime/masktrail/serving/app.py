@@ -2,6 +2,8 @@
 
 import asyncio
 import json
+import math
+import time
 from collections.abc import Mapping
 from concurrent.futures import Future
 from importlib.resources import files
@@ -17,12 +19,13 @@ from masktrail.errors import InputError, MasktrailError
 from masktrail.live.channel import Channel
 from masktrail.serving import guard
 from masktrail.serving.gallery import Gallery, Wish
-from masktrail.serving.health import CameraHealth, verdict
+from masktrail.serving.health import health_report
 from masktrail.serving.metrics import build_registry
 from masktrail.serving.mqtt import EventPublisher
 
 LARGEST_BODY = 64 * 1024  # bytes
 COMMAND_TIMEOUT = 10.0  # seconds
+REPORT_LIFE = 0.4  # seconds; figures that change faster can't be read
 CONTENT_TYPES = {
     ".html": "text/html",
     ".css": "text/css",
@@ -36,7 +39,7 @@ class _Body(BaseModel):
 
 
 class _View(_Body):
-    cameras: dict[str, Wish]
+    cameras: dict[str, Wish] | None  # None from a page that knows no camera yet
 
 
 class _Add(_Body):
@@ -86,6 +89,8 @@ class _Site:
         self._token = token
         self._gallery = Gallery(channels)
         self._registry = build_registry(channels, mqtt)
+        self._report: dict[str, object] = {}
+        self._reported_at = -math.inf
         self._files = {
             file.name: file.read_bytes()
             for file in (files("masktrail.serving") / "page").iterdir()
@@ -111,12 +116,8 @@ class _Site:
 
     async def health(self, request: web.Request) -> web.Response:
         names = request.query.getall("camera", list(self._channels))
-        cameras = {name: CameraHealth.of(self._channel(name)) for name in names}
-        status = verdict(cameras.values())
-        report = [{"name": name, **camera.as_json()} for name, camera in cameras.items()]
-        return web.json_response(
-            {"status": status, "cameras": report}, status=503 if status == "down" else 200
-        )
+        report = health_report({name: self._channel(name) for name in names})
+        return web.json_response(report, status=503 if report["status"] == "down" else 200)
 
     async def metrics(self, request: web.Request) -> web.Response:
         encode, content_type = choose_encoder(request.headers.get("Accept", ""))
@@ -124,16 +125,15 @@ class _Site:
 
     async def view(self, request: web.Request) -> web.Response:
         """One line of JSON, then its pictures' JPEGs. One request serves all cameras."""
-        news = await self._gallery.news((await _read(request, _View)).cameras)
-        cameras = [
-            {"name": name, **CameraHealth.of(channel).as_json()}
-            for name, channel in self._channels.items()
-        ]
+        wishes = (await _read(request, _View)).cameras
+        news = {} if wishes is None else await self._gallery.news(wishes)
+        if time.monotonic() - self._reported_at > REPORT_LIFE:
+            self._report, self._reported_at = health_report(self._channels), time.monotonic()
         pictures = [
             {"camera": name, "tag": picture.tag, "bytes": len(picture.jpeg), **picture.scene}
             for name, picture in news.items()
         ]
-        line = json.dumps({"cameras": cameras, "pictures": pictures}, separators=(",", ":"))
+        line = json.dumps({**self._report, "pictures": pictures}, separators=(",", ":"))
         jpegs = (picture.jpeg for picture in news.values())
         return web.Response(body=b"".join([line.encode(), b"\n", *jpegs]))
 

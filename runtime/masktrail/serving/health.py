@@ -1,7 +1,7 @@
 """How each camera is doing, for supervisors, monitors and the page."""
 
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Literal, get_args
 
@@ -51,7 +51,15 @@ class CameraHealth:
         }
 
 
-def verdict(cameras: Collection[CameraHealth]) -> Literal["ok", "degraded", "down"]:
+def health_report(channels: Mapping[str, Channel]) -> dict[str, object]:
+    cameras = {name: CameraHealth.of(channel) for name, channel in channels.items()}
+    return {
+        "status": _verdict(cameras.values()),
+        "cameras": [{"name": name, **camera.as_json()} for name, camera in cameras.items()],
+    }
+
+
+def _verdict(cameras: Collection[CameraHealth]) -> Literal["ok", "degraded", "down"]:
     """One dead camera is not "down": a restart would not cure it, and would disturb the rest."""
     troubled = [camera for camera in cameras if camera.state != "live"]
     if len(troubled) == len(cameras):

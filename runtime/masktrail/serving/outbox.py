@@ -108,7 +108,12 @@ class Outbox:
             problem = self._attempt()
             pause = SHORTEST_PAUSE if self._connected else min(2 * pause, LONGEST_PAUSE)
             self._connected = False
-            self._report(problem)
+            if self._refusal and not self._started:
+                self._answered.set()
+                return  # the constructor raises it
+            if problem != self._problem and not self._closing.is_set():
+                log.warning("%s %s; trying again", self._broker, problem)
+            self._problem = problem
             self._answered.set()
             if self._closing.wait(pause) and (last_try or self._is_done()):
                 return
@@ -118,7 +123,7 @@ class Outbox:
         self._refusal = None
         try:
             self._client.connect(self._broker.host, self._broker.port, KEEP_ALIVE)
-            return None if self._send_until_done() else self._refusal or "closed the connection"
+            return None if self._send_until_done() else self._refusal or "stopped answering"
         except ssl.SSLCertVerificationError as error:
             self._refusal = f"has a certificate that is not trusted: {error.verify_message}"
             return self._refusal
@@ -154,7 +159,7 @@ class Outbox:
             self._refusal = f"{given} user name and password"
         elif not reason.is_failure:
             if self._problem:
-                log.info("connected to %s", self._broker)
+                log.info("connected to %s; events lost so far: %d", self._broker, self._lost)
             self._connected, self._problem = True, None
             self._answered.set()
 
@@ -162,9 +167,3 @@ class Outbox:
         with self._lock:
             self._in_flight -= 1
             self._sent += 1
-
-    def _report(self, problem: str | None) -> None:
-        raised_instead = self._refusal and not self._started
-        if problem and problem != self._problem and not (raised_instead or self._closing.is_set()):
-            log.warning("%s %s; trying again", self._broker, problem)
-        self._problem = problem

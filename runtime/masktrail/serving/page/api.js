@@ -25,8 +25,9 @@ export async function post(path, body) {
 }
 
 // Every camera's health, and the wished-for pictures that are newer than those on the page.
+// The server waits a while for such a picture, unless `wishes` is null.
 export async function fetchView(wishes) {
-  const response = await post("view", { cameras: Object.fromEntries(wishes) });
+  const response = await post("view", { cameras: wishes && Object.fromEntries(wishes) });
   const bytes = new Uint8Array(await response.arrayBuffer());
   let offset = bytes.indexOf("\n".charCodeAt(0)) + 1;
   const view = JSON.parse(new TextDecoder().decode(bytes.subarray(0, offset)));

@@ -1,4 +1,4 @@
-// Draws on a context whose units are the frame's pixels. `dot` is one CSS pixel in those units.
+// Draws on a context whose units are the frame's pixels. `dot` is about a CSS pixel in those units.
 
 const TINT = 0.42;
 const INK = "#101317";

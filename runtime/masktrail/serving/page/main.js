@@ -1,18 +1,18 @@
 // Asks the server for one view after another, and keeps the grid in step with its cameras.
 
 import { fetchView } from "./api.js";
+import { write } from "./messages.js";
 import { Tile } from "./tile.js";
 
 const RETRY = 1000; // ms
-const REPORT_EVERY = 400; // ms; faster figures can't be read
 const NARROWEST_TILE = 300; // CSS pixels
 const TILE_CHROME = 100; // CSS pixels of a tile's height that are not picture
 
 const grid = document.querySelector("#cameras");
+const summary = document.querySelector("#summary");
 const layers = { masks: true, tags: true, trails: true };
 let tiles = new Map();
 let enlarged = null;
-let reportedAt = -Infinity;
 
 function arrange() {
   const only = tiles.size === 1 ? [...tiles.keys()][0] : enlarged;
@@ -46,20 +46,17 @@ function showCameras(cameras) {
     grid.replaceChildren(...[...tiles.values()].map(({ element }) => element));
     enlarged = null;
     arrange();
-  } else if (performance.now() - reportedAt < REPORT_EVERY) {
-    return;
   }
-  reportedAt = performance.now();
   for (const camera of cameras) tiles.get(camera.name).report(camera);
   const live = cameras.filter(({ state }) => state === "live").length;
   const noun = cameras.length === 1 ? "camera" : "cameras";
-  document.querySelector("#summary").textContent = `${live} of ${cameras.length} ${noun} live`;
+  write(summary, `${live} of ${cameras.length} ${noun} live`);
 }
 
 function showOffline(message) {
-  Object.assign(document.querySelector("#offline"), { textContent: message, hidden: !message });
+  write(document.querySelector("#offline"), message);
   document.body.classList.toggle("offline", Boolean(message));
-  if (message) document.querySelector("#summary").textContent = "Not connected";
+  if (message) write(summary, "Not connected");
 }
 
 async function watch() {
@@ -68,10 +65,11 @@ async function watch() {
     await new Promise(requestAnimationFrame);
     try {
       const inSight = [...tiles.values()].filter((tile) => tile.isInSight);
-      const view = await fetchView(inSight.map(({ name, screen }) => [name, screen.wish]));
-      if (document.body.classList.contains("offline")) showOffline("");
+      const wishes = inSight.map(({ name, screen }) => [name, screen.wish]);
+      const view = await fetchView(tiles.size ? wishes : null);
+      showOffline("");
       showCameras(view.cameras);
-      for (const picture of view.pictures) tiles.get(picture.camera).screen.show(picture);
+      for (const picture of view.pictures) tiles.get(picture.camera).show(picture);
     } catch (error) {
       showOffline(
         error.status === 401

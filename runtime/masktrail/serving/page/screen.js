@@ -4,6 +4,7 @@ import { drawMask, drawSelection, drawTag, drawTrail, maskPath } from "./drawing
 import { Trails } from "./trails.js";
 
 const SHORTEST_DRAG = 6; // CSS pixels
+const FULL_SIZE = 600; // CSS pixels of picture, below which tags and lines get finer
 const MOST_DENSITY = 2; // device pixels to a CSS pixel
 
 export class Screen {
@@ -79,7 +80,7 @@ export class Screen {
     canvas.classList.toggle("pointing", Boolean(target));
   }
 
-  // Clears the canvas, makes its units the frame's pixels, and gives a CSS pixel's size in them.
+  // Clears the canvas, makes its units the frame's pixels, and gives a dot's size in them.
   #startDrawing() {
     const [canvas, context] = [this.#canvas, this.#context];
     const width = Math.round(canvas.clientWidth * density());
@@ -94,7 +95,8 @@ export class Screen {
     context.rect(0, 0, ...this.#picture.size);
     context.clip();
     context.lineJoin = context.lineCap = "round";
-    return 1 / scale;
+    const side = Math.max(...this.#picture.size) * scale;
+    return Math.min(1, Math.max(0.8, side / FULL_SIZE)) / scale;
   }
 
   // Where the frame lies in the canvas, in CSS pixels.

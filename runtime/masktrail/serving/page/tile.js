@@ -1,13 +1,13 @@
-// One camera: its name, state, picture and figures. Users' text goes in by textContent alone.
+// One camera: its name, state, picture and figures.
 
 import { post, Refusal } from "./api.js";
+import { toast, write } from "./messages.js";
 import { Screen } from "./screen.js";
-import { toast } from "./toast.js";
 
 const STATES = {
   connecting: ["Connecting", "Waiting for the first frame"],
   live: ["Live"],
-  frozen: ["Frozen", "The camera sends no frames"],
+  frozen: ["Frozen", "The picture is frozen"],
   reconnecting: ["Reconnecting", "No signal"],
   stalled: ["Stalled", "Tracking has stalled"],
   ended: ["Ended", "The stream has ended"],
@@ -38,7 +38,7 @@ export class Tile {
   }
 
   get isInSight() {
-    return inSight.get(this.element) ?? false;
+    return inSight.get(this.element) ?? true;
   }
 
   get #isLarge() {
@@ -50,6 +50,11 @@ export class Tile {
     this.element.hidden = hidden;
     const button = this.#part(".enlarge");
     button.title = button.ariaLabel = large ? "Show all cameras" : "Enlarge";
+  }
+
+  show(picture) {
+    this.element.style.setProperty("--aspect", picture.size.join(" / "));
+    this.screen.show(picture);
   }
 
   report({ state, problem, fps, latency, received, dropped, objects, detail }) {
@@ -86,8 +91,7 @@ export class Tile {
   }
 
   #write(selector, text) {
-    const part = this.#part(selector);
-    if (part.textContent !== text) part.textContent = text;
+    write(this.#part(selector), text);
   }
 
   #part(selector) {
