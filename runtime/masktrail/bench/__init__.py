@@ -1,0 +1,1 @@
+"""Speed and memory on the user's own device."""
