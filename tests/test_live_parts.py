@@ -111,8 +111,9 @@ def test_webcam_options_have_the_names_that_each_systems_driver_takes(monkeypatc
         assert find_device(Webcam(choice), mode, "win32") == Device(
             "dshow", "video=@c920", common | {"pixel_format": "nv12", "rtbufsize": "64M"}
         )
-    assert find_device(Webcam("c920"), mode, "linux") == Device(
-        "v4l2", "@c920", common | {"input_format": "nv12"}
-    )
     with pytest.raises(InputError, match=r"no camera 2 \(cameras found: 'Integrated Camera', 'HD"):
         find_device(Webcam(2), mode, "win32")
+    devices = [DeviceInfo(f"/dev/{n}", "C920", False, []) for n in ("vbi0", "video10", "video2")]
+    assert find_device(Webcam("c920"), mode, "linux") == Device(
+        "v4l2", "/dev/video2", common | {"input_format": "nv12"}
+    )

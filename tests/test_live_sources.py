@@ -5,6 +5,7 @@ import gc
 import logging
 import shutil
 import socket
+import ssl
 import subprocess
 import sys
 import threading
@@ -261,17 +262,24 @@ def test_a_patient_feed_waits_for_its_camera_and_says_so_once(server, feeds, cli
     assert caplog.text.count(": connecting: ") == 1
 
 
+@pytest.fixture(scope="module")
+def tls(tmp_path_factory):
+    """A key, and a certificate that it has signed itself."""
+    if not shutil.which("openssl"):
+        pytest.skip("needs openssl to make a certificate")
+    folder = tmp_path_factory.mktemp("tls")
+    request = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=cam -keyout key -out certificate"
+    request += " -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run(request.split(), cwd=folder, check=True, capture_output=True)
+    return folder / "key", folder / "certificate"
+
+
 @needs_server
-@pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl to make a certificate")
-def test_rtsps_trusts_only_what_it_is_told_to(tmp_path, feeds, clip):
-    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
-    request = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=cam -addext".split()  # noqa: SIM905
-    files = ["subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", certificate]
-    subprocess.run([*request, *files], check=True, capture_output=True)
-    with Server(tmp_path, tls=(key, certificate)) as server, Publisher(clip, server.url()):
+def test_rtsps_trusts_only_what_it_is_told_to(tmp_path, feeds, clip, tls):
+    with Server(tmp_path, tls=tls) as server, Publisher(clip, server.url()):
         url = f"rtsps://127.0.0.1:{server.tls_port}/cam"
         assert "set feed.ca_file" in refusal_of(feeds(url))
-        assert is_among(take(feeds(url, ca_file=certificate), 2), clip)
+        assert is_among(take(feeds(url, ca_file=tls[1]), 2), clip)
         assert is_among(take(feeds(url, verify_tls=False, transport="udp"), 2), clip)
 
 
@@ -291,12 +299,12 @@ def test_ffmpegs_own_log_does_not_get_the_password(server, feeds, clip, caplog):
 
 
 @contextmanager
-def web_server(answer):
+def web_server(answer, tls=None):
     """`answer` gets each request's handler."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
-            with suppress(ConnectionError):
+            with suppress(OSError):
                 answer(self)
 
         def begin(self, status=200, **headers):
@@ -309,8 +317,12 @@ def web_server(answer):
             pass
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        if tls:
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            context.load_cert_chain(tls[1], tls[0])
+            server.socket = context.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}/video"
+        yield f"{'https' if tls else 'http'}://127.0.0.1:{server.server_port}/video"
         server.shutdown()
 
 
@@ -335,6 +347,12 @@ def test_mjpeg_is_timed_by_arrival_and_may_change_its_size(feeds):
     assert {frame.image.shape for frame in frames} == {(48, 64, 3), (96, 80, 3)}
     offsets = [frame.arrived - frame.time for frame in frames]
     assert offsets == pytest.approx([offsets[0]] * len(frames), abs=0.01)
+
+
+def test_https_trusts_only_what_it_is_told_to(feeds, tls):
+    with web_server(mjpeg_camera([(48, 64)] * 3, 0.01), tls) as url:
+        assert "set feed.ca_file" in refusal_of(feeds(url))
+        assert take(feeds(url, ca_file=tls[1]))[0].image.shape == (48, 64, 3)
 
 
 def test_reconnects_leave_no_threads_and_no_open_files(feeds):
@@ -416,6 +434,7 @@ def test_missing_files_cameras_and_decoders_are_named(tmp_path, feeds):
     assert "there is no camera '/dev/video999'" in refusal_of(feeds("/dev/video999"))
     with web_server(mjpeg_camera([(48, 64)], 0)) as url:
         assert "this build of PyAV offers" in refusal_of(feeds(url, hardware="abacus"))
+        assert "this build of PyAV" in refusal_of(feeds(url, hardware="drm"))
 
 
 def test_close_wakes_a_waiting_consumer(feeds):

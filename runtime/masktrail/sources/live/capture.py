@@ -4,8 +4,9 @@ import logging
 import time
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import contextmanager
-from functools import partial
+from functools import cache, partial
 from itertools import dropwhile
+from typing import cast
 
 import av
 import av.logging
@@ -27,6 +28,7 @@ logger = logging.getLogger(__name__)
 # Enough to find the streams. What FFmpeg would learn from more, the decoder learns as it goes.
 BRIEF_PROBING = {"analyzeduration": "100000", "fpsprobesize": "0"}
 POLL_INTERVAL = 0.002
+NO_STAMPS = cast(int, av.format.Flags.no_timestamps.value)
 
 
 @contextmanager
@@ -91,9 +93,7 @@ class Capture:
         file_clock = Clock(float(rate))
         # Where a format has no stamps, FFmpeg makes them up at 25 a second.
         format = self.container.format
-        is_stamped = not (
-            format.flags & av.format.Flags.no_timestamps.value or format.name.endswith("_pipe")
-        )
+        is_stamped = not (format.flags & NO_STAMPS or format.name.endswith("_pipe"))
         pictures = self._pictures(connection, packets or self.packets(connection))
         if self.stream.codec_context.name == "mpeg4":  # it paints on grey until a keyframe comes
             pictures = dropwhile(lambda picture: picture.pict_type != PictureType.I, pictures)
@@ -128,6 +128,7 @@ def _develop(converter: Converter, picture: av.VideoFrame) -> Image | None:
         return None
 
 
+@cache
 def _hardware_decoder(kind: str) -> HWAccel:
     if kind not in (offered := hwdevices_available()):
         raise InputError(
@@ -137,10 +138,11 @@ def _hardware_decoder(kind: str) -> HWAccel:
     hardware = HWAccel(kind, allow_software_fallback=False)
     try:
         # Tried on its own, since from `av.open` its errors would look like the camera's.
-        av.CodecContext.create("h264", "r", hwaccel=hardware)
-    except (av.FFmpegError, RuntimeError) as error:
-        cause = getattr(error, "strerror", None) or "FFmpeg has no H.264 decoder for it"
-        raise InputError(f"{kind} decoding is not available on this machine: {cause}") from None
+        works = av.CodecContext.create("h264", "r", hwaccel=hardware).is_hwaccel
+    except av.FFmpegError as error:
+        raise InputError(f"found no usable {kind} device to decode on: {error.strerror}") from None
+    if not works:
+        raise InputError(f"this build of PyAV can't decode H.264 on {kind}")
     return hardware
 
 

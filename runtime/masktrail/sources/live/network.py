@@ -5,6 +5,7 @@ import socket
 import ssl
 from collections.abc import Iterator
 from itertools import islice
+from typing import cast
 from urllib.parse import urlsplit
 
 import av
@@ -61,7 +62,7 @@ def explain(error: av.FFmpegError, url: Url, settings: FeedSettings) -> InputErr
     if error.errno == errno.EIO and url.scheme in TLS_SCHEMES and settings.verify_tls:
         return InputError(
             f"can't make a trusted connection to {url}: if it signs its own certificate, "
-            "set feed.ca_file to that, or feed.verify_tls to false"
+            "set feed.ca_file to that (it must name this host), or feed.verify_tls to false"
         )
     if isinstance(error, av.error.InvalidDataError) or (
         error.errno == errno.EIO and url.scheme == "http"
@@ -116,7 +117,7 @@ def _unparsed_to_whole(capture: Capture, connection: Connection) -> Iterator[Pac
     if syntax := SYNTAXES.get(capture.stream.codec_context.codec.canonical_name):
         return whole_frames(capture.packets(connection), syntax)
     # Other codecs get FFmpeg's parser back, which has missed the packet that was read to probe.
-    capture.container.flags &= ~(Flags.no_parse.value | Flags.no_fillin.value)
+    capture.container.flags &= ~cast(int, (Flags.no_parse | Flags.no_fillin).value)
     return islice(capture.packets(connection), 1, None)
 
 

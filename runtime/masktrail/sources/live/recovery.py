@@ -17,6 +17,7 @@ WATCH_INTERVAL = 0.1
 LONGEST_WAIT_FOR_KEYFRAME = 60.0
 MOST_HANGING_CONNECTIONS = 4
 WAIT_AT_EXIT = 0.2
+IDLE_AFTER = 1.0  # a connection that has been silent for this long is waiting, not decoding
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,8 @@ class RecoveringFeed:
 
     def wait_until_idle(self, deadline: float) -> None:
         for connection in self._connections:
-            connection.finished.wait(deadline - time.monotonic())
+            if time.monotonic() - connection.heard_at < IDLE_AFTER:
+                connection.finished.wait(deadline - time.monotonic())
 
     def _keep_connected(self) -> None:
         if self._reader.waits_for_taker:

@@ -28,7 +28,7 @@ class FeedSettings(Section):
     replay: bool = False  # play a file at its own rate, as if it were live
     loop: bool = False  # start a replayed file again at its end
 
-    hardware: str | None = None  # FFmpeg's name for a kind of decoder: cuda, qsv, videotoolbox
+    hardware: str | None = None  # FFmpeg's name for a kind of decoder: cuda, videotoolbox, d3d11va
     decode_threads: int = Field(1, ge=1, le=16)  # each after the first delays by a frame
 
     @field_validator("size")

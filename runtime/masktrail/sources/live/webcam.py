@@ -82,7 +82,8 @@ def _look_up(webcam: Webcam, format: str) -> str:
     except av.FFmpegError:
         devices = []
     cameras = [device for device in devices if "video" in (device.media_types or ["video"])]
-    if format == "v4l2":  # listed in the folder's order
+    if format == "v4l2":  # listed in no order, and with the card's radio and teletext nodes
+        cameras = [camera for camera in cameras if camera.name.startswith("/dev/video")]
         cameras.sort(key=lambda camera: (len(camera.name), camera.name))
     if isinstance(webcam.device, int):
         matches = cameras[webcam.device :] if webcam.device >= 0 else []
