@@ -16,7 +16,7 @@ from masktrail.result import Result
 from masktrail.serving.picture import Picture
 
 SIDES = (320, 480, 640, 960, 1280)  # that a picture's longer side is shrunk to
-MOST_FPS = 15
+MOST_FPS = 12.5  # every second frame of most cameras; a browser without a GPU pays for each
 CPU_SHARE = 0.1  # of one core, for the pictures of all cameras
 LONGEST_WAIT = 0.5  # seconds; then the viewer gets fresh statistics without a picture
 RETRY = 0.02  # seconds between looks for a new result

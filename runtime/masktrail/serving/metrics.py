@@ -64,7 +64,8 @@ class _Cameras(Collector):
             for state in STATES:
                 states.add_metric([label, state], int(camera.state == state))
             for rank, seconds in zip(("50", "95", "99"), camera.statistics.latency, strict=True):
-                latencies.add_metric([label, rank], seconds)
+                if seconds:  # 0 stands for no recent frames
+                    latencies.add_metric([label, rank], seconds)
         yield from (states, latencies)
 
 

@@ -54,11 +54,14 @@ class Outbox:
         self._answered, self._wake, self._closing = Event(), Event(), Event()
         self._thread = Thread(target=self._run, name="masktrail-mqtt", daemon=True)
         self._thread.start()
-        self._answered.wait(FIRST_ANSWER)
-        self._started = True
-        if self._refusal:
+        try:
+            self._answered.wait(FIRST_ANSWER)
+            self._started = True
+            if self._refusal:
+                raise InputError(f"{broker} {self._refusal}")
+        except BaseException:  # Ctrl-C too
             self.close()
-            raise InputError(f"{broker} {self._refusal}")
+            raise
 
     @property
     def status(self) -> OutboxStatus:

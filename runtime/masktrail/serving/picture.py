@@ -30,7 +30,7 @@ class Picture:
             _, encoded = cv2.imencode(".jpg", _shrunk(result.image, longest_side), JPEG_OPTIONS)
             jpeg = encoded.tobytes()
         tolerance = 0.8 * max(1, max(width, height) / longest_side)
-        scene = {
+        scene: dict[str, object] = {
             "run": result.run_id,
             "time": result.time,
             "size": [width, height],
@@ -64,7 +64,7 @@ def _shape(result: Result, row: int, tolerance: float) -> dict[str, object]:
     }
 
 
-def _outlines(patch: Patch, tolerance: float) -> list[list[int]]:
+def _outlines(patch: Patch, tolerance: float) -> list[list[float]]:
     """Polygons as x, y, x, y, ...; a hole is a polygon inside another."""
     contours, _ = cv2.findContours(
         patch.mask.astype(np.uint8),

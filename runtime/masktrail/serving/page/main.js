@@ -74,7 +74,7 @@ async function watch() {
       showOffline(
         error.status === 401
           ? "The token is no longer valid. Open the address that masktrail printed when it started."
-          : "masktrail does not answer. Trying again…",
+          : "masktrail does not answer: the run may have ended. Trying again…",
       );
       await new Promise((resolve) => setTimeout(resolve, RETRY));
     }

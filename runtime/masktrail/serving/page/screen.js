@@ -19,7 +19,7 @@ export class Screen {
   // `actions` has follow(box) and click(object or undefined, pointer type).
   constructor(canvas, layers, actions) {
     this.#canvas = canvas;
-    this.#context = canvas.getContext("2d");
+    this.#context = canvas.getContext("2d", { alpha: false });
     this.#layers = layers;
     new ResizeObserver(() => this.draw()).observe(canvas);
     const on = (type, act) =>

@@ -61,6 +61,7 @@ export class Tile {
     const [word, notice] = STATES[state];
     const live = state === "live";
     this.element.dataset.state = state;
+    this.element.classList.toggle("troubled", !live && Boolean(problem));
     this.#write(".state", word);
     this.#write(".fps", live ? fps.toFixed(1) : "–");
     this.#write(".latency", live && latency.p95 ? `${Math.round(latency.p95 * 1000)} ms` : "–");
