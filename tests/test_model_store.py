@@ -1,4 +1,4 @@
-"""Back ends and model folders, on a graph of one convolution."""
+"""Model folders and the cache, on a graph of one convolution."""
 
 import hashlib
 import os
@@ -14,6 +14,7 @@ from safetensors.numpy import save_file
 
 from masktrail.backends.select import open_backend
 from masktrail.errors import InputError, MasktrailError
+from masktrail.models import cache
 from masktrail.models.folder import Manifest
 from masktrail.models.join import WEIGHT_MARK
 from masktrail.models.quantise import Ranges
@@ -36,7 +37,7 @@ def load_in_new_process(folder, then=""):
         "import sys, pathlib\n"
         "from masktrail.backends.select import open_backend\n"
         "from masktrail.models.store import load_graph\n"
-        f"load_graph(open_backend(), pathlib.Path(sys.argv[1]), 'sum')\n{then}"
+        f"load_graph(open_backend('cpu'), pathlib.Path(sys.argv[1]), 'sum')\n{then}"
     )
     offline = os.environ | {"HF_HUB_OFFLINE": "1"}
     command = [sys.executable, "-c", code, folder]
@@ -86,7 +87,7 @@ def test_new_weights_are_not_hidden_by_the_cache(folder):
 
 def test_sizes_fix_named_dimensions(folder):
     for side in (4, 8):
-        runner = load_graph(open_backend(), folder, "sum", sizes={"side": side})
+        runner = load_graph(open_backend("cpu"), folder, "sum", sizes={"side": side})
         assert runner.inputs["x"].shape == (None, 64, side, side)
 
 
@@ -138,15 +139,31 @@ def test_a_broken_folder_names_its_fault(folder, spoil, message):
         total(folder, "int8")
 
 
-def test_bank_returns_copies_of_what_was_written():
-    bank = open_backend().allocate(objects=3, slots=2, entry=(3, 4))
-    bank.write(np.array([2, 0]), np.array([1, 0]), np.array([[[5] * 4], [[7] * 4]]))
-    bank.read(np.array([2]), 1)[:] = -1
-    assert bank.read(np.array([2, 0]), 1)[..., 0, 0].tolist() == [[0, 5], [7, 0]]
-    assert bank.read(np.array([], int), 2).shape == (0, 2, 2, 4)
+def test_the_longest_unused_entries_make_room(folder, monkeypatch):
+    monkeypatch.setattr(cache, "LIMIT", 250)
+    first, second, third = (cache.entry_path(name, ".engine") for name in "abc")
+    for age, path in enumerate([first, second, first.with_name("mine.onnx")]):
+        cache.store(path, bytes(100))
+        os.utime(path, (age, age))
+    cache.mark_used(first)
+    cache.store(third, bytes(100))
+    left = {path.name for path in (folder / "cache").iterdir()}
+    assert left == {first.name, third.name, "mine.onnx"}
 
 
-@pytest.mark.parametrize("name", ["cuda", "tensorrt", "abacus"])
-def test_missing_back_end(name):
-    with pytest.raises(InputError, match=name):
-        open_backend(name)
+@pytest.mark.parametrize("precision", ["fp16", "int8-qdq"])
+def test_the_cpu_really_rounds_as_a_gpu_would(folder, precision):
+    runner = load_graph(open_backend("cpu", precision), folder, "sum")
+    third = runner.run({"x": ONES["x"] / 3})["y"].mean()
+    step = {"fp16": np.float16(1 / 3), "int8-qdq": 42 / 127}[precision]
+    assert third == pytest.approx(64 * float(step), rel=1e-6)
+
+
+def test_emulated_fp16_overflows_as_the_real_one_would(folder):
+    runner = load_graph(open_backend("cpu", "fp16"), folder, "sum")
+    assert np.isinf(runner.run({"x": ONES["x"] * 2000})["y"]).all()
+
+
+def test_an_unknown_back_end():
+    with pytest.raises(InputError, match="abacus"):
+        open_backend("abacus")

@@ -32,7 +32,7 @@ PRESETS = (
 
 class Config(Section):
     backend: str = "auto"
-    precision: Precision = "int8"
+    precision: Precision = "auto"  # int8 on the CPU, fp16 on a GPU
     classes: tuple[str, ...] | None = Field(None, min_length=1)  # None: all that the detector knows
     frame_rate: float = Field(DEFAULT_FRAME_RATE, gt=0)  # spaces frames that have no time
     models: Path | None = None  # a folder of own trained models, in place of the shipped ones

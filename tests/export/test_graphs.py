@@ -85,7 +85,7 @@ def test_graph_holds_no_weights_and_no_paths(net, folder):
 
 def test_int8_is_close_to_pytorch_and_stays_in_integers(net, folder, cache):
     inputs = images(3, 3, 24, 16)
-    runner = load_graph(open_backend(), folder, "net", sizes={"height": 24, "width": 16})
+    runner = load_graph(open_backend("cpu"), folder, "net", sizes={"height": 24, "width": 16})
     outputs = runner.run({"image": inputs["image"].numpy()})
     with torch.no_grad():
         for output, expected in zip(outputs.values(), net(inputs["image"]), strict=True):

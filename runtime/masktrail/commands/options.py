@@ -19,7 +19,8 @@ ClassesOption = Annotated[
     str | None, Option("--classes", metavar="A,B", help="Track only these, such as person,car.")
 ]
 BackendOption = Annotated[
-    str | None, Option("--backend", metavar="auto|cpu", help="What runs the networks.")
+    str | None,
+    Option("--backend", metavar="auto|cpu|cuda|tensorrt", help="What runs the networks."),
 ]
 MaxFramesOption = Annotated[
     int | None, Option("--max-frames", min=1, metavar="N", help="Stop each source after N frames.")

@@ -38,12 +38,15 @@ class YoloDetector:
     ) -> None:
         if not path.is_file():
             raise InputError(f"detector file {path} does not exist")
-        self._runner = backend.load(path, threads)
+        # The file is tried on the CPU, since a GPU would build an engine just for that.
+        self._runner = backend.host.load(path, threads)
         try:
             self._read_layout(settings.size)
             self.labels: Sequence[str] = _class_names(self._runner, self._count_classes())
         except InputError as fault:
             raise InputError(f"{path} is not a YOLOv8 or YOLO11 detector: {fault}") from None
+        if backend.host is not backend:
+            self._runner = backend.load(path, threads)
         self._wanted = wanted_classes(self.labels, classes)
         self._max_overlap = settings.max_overlap
 
@@ -80,7 +83,7 @@ class YoloDetector:
         height, width = (side or 4 * self._stride for side in self._fixed)
         try:
             shape = self._predict(np.zeros((height, width, 3), np.uint8)).shape
-        except Exception as error:  # each back end has its own errors
+        except Exception as error:  # ONNX Runtime's errors share no narrower base
             raise InputError(f"it fails on an image of {width} x {height}: {error}") from None
         # Graphs with built-in suppression and YOLOv5's have their boxes on the middle axis.
         names = _metadata(self._runner, "names", dict)

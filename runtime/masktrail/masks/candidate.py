@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 
 from masktrail.arrays import Array, Bools, Floats
+from masktrail.backends.base import Tensor
 from masktrail.masks.crops import cut, from_window, to_window
 from masktrail.patch import Patch
 from masktrail.result import Origin
@@ -26,7 +27,7 @@ class Candidate:
     box: Floats  # (4,), of the whole object
     confidence: float  # that the object is in sight, and that this is it
     quality: float  # the mask's estimated IoU with the truth
-    entry: Floats  # what the propagator wants to remember
+    entry: Tensor  # what the propagator wants to remember; a propagated one may be on the GPU
     verdict: Floats  # what Selector Net reads
     appearance: Floats | None = None  # a unit vector; only detected masks have one
 

@@ -1,18 +1,19 @@
 """The crop STM: a space-time memory network that sees only a crop around each object."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from masktrail.arrays import Array, Bools, Floats, Image, Ints
-from masktrail.backends.base import Backend, Runner
+from masktrail.backends.base import Backend, Bank, Runner, Tensor, square_of
 from masktrail.masks.candidate import EVEN_ODDS, Candidate
-from masktrail.masks.crops import cut, filled, from_window, to_window, windows_around
+from masktrail.masks.crops import CROP_SIZES, cut, filled, from_window, to_window, windows_around
 from masktrail.masks.propagator import Search
 from masktrail.models.folder import weights_digest
 from masktrail.models.store import load_graph
@@ -23,69 +24,79 @@ STRIDE = 8  # crop pixels to a memory token
 ENTRY_WIDTH = 64
 _CLAIM_STEPS = 12  # to one unit of a logit
 _SMALLEST_SIDE = 2.0
-_BATCH_PIXELS = 1 << 16  # larger batches are no faster, and their buffers would never be freed
+
+
+class _Batch(NamedTuple):
+    """Objects of one crop size."""
+
+    which: Ints  # their places in the call
+    boxes: Floats
+    windows: Floats
+    crops: Array
 
 
 class CropStm:
     def __init__(self, backend: Backend, folder: Path, threads: int) -> None:
-        self._load = partial(load_graph, backend, folder, threads=threads)
-        self._propagate = self._load("propagate")
-        self._segment = self._load("segment")
+        self._backend, self._load = backend, partial(load_graph, folder=folder, threads=threads)
+        self._propagate = self._load(backend, graph="propagate", reads_banks=True)
+        self._segment = self._load(backend, graph="segment")
         self.fingerprint = weights_digest(folder)
 
     @cached_property
     def _memorise(self) -> Runner:
-        return self._load("memorise")
+        # It runs once for an object, which is not worth an engine for each crop size.
+        return self._load(self._backend.host, graph="memorise")
+
+    def prepare(self, slots: int) -> None:
+        for size in CROP_SIZES:
+            most = self._most(size)
+            crops, memory = (most, size, size, 3), (most, slots, *self.entry_shape(size))
+            self._propagate.prepare(
+                {"crops": crops, "priors": (most, 3, size, size), "memory": memory}
+            )
+            self._segment.prepare({"crops": crops, "priors": (most, 1, size, size)})
 
     def entry_shape(self, size: int) -> tuple[int, ...]:
         return (size // STRIDE) ** 2, ENTRY_WIDTH
 
-    def refit(self, entries: Array, size: int) -> Array:
-        """Tokens are read by likeness, not by place, so dropping or repeating some will do."""
-        old, new = math.isqrt(entries.shape[-2]), size // STRIDE
-        if old == new:
-            return entries
-        nearest = (np.arange(new) * 2 + 1) * old // (2 * new)
-        return entries[..., (nearest[:, None] * old + nearest).ravel(), :]
+    def refit(self, entry: Tensor, size: int) -> Tensor:
+        side = math.isqrt(entry.shape[0])
+        if side == size // STRIDE:
+            return entry
+        return np.asarray(entry)[square_of(_nearest(side, size), side)]
+
+    def refit_row(self, bank: Bank, row: int, old_size: int, size: int) -> None:
+        side = old_size // STRIDE
+        bank.resample(row, side, _nearest(side, size))
 
     def propagate(self, image: Image, search: Search) -> list[Candidate]:
-        return _in_batches(search.sizes, partial(self._propagate_batch, image, search))
+        batches = self._batches(image, search.boxes, search.sizes)
+        inputs = (self._propagation_inputs(search, batch) for batch in batches)
+        candidates = []
+        for batch, found in zip(batches, self._propagate.run_all(inputs, "entry"), strict=True):
+            boxes = from_window(found["box"], batch.windows)
+            boxes[:, 2:] = np.maximum(boxes[:, 2:], boxes[:, :2] + _SMALLEST_SIDE)
+            confidences = np.sqrt(found["visible"] * found["quality"])
+            candidates += _candidates(
+                "propagated", image, batch.windows, batch.crops, boxes, confidences, found
+            )
+        return _in_order(batches, candidates)
 
     def segment(self, image: Image, boxes: Floats, sizes: Ints) -> list[Candidate]:
-        return _in_batches(
-            sizes, lambda which, size: self._segment_batch(image, boxes[which], size)
-        )
+        batches = self._batches(image, boxes, sizes)
+        inputs = ({"crops": batch.crops, "priors": _filled(batch)[:, None]} for batch in batches)
+        candidates = []
+        for batch, found in zip(batches, self._segment.run_all(inputs), strict=True):
+            confidences = np.sqrt(found["quality"])
+            candidates += _candidates(
+                "detected", image, batch.windows, batch.crops, batch.boxes, confidences, found
+            )
+        return _in_order(batches, candidates)
 
     def memorise(self, crop: Array, mask: Bools) -> Floats:
         priors = mask[None, None].view(np.uint8)
         entry: Floats = self._memorise.run({"crops": crop[None], "priors": priors})["entry"][0]
         return entry
-
-    def _propagate_batch(
-        self, image: Image, search: Search, which: Ints, size: int
-    ) -> list[Candidate]:
-        rows, boxes = search.rows[which], search.boxes[which]
-        windows = windows_around(boxes)
-        # Cutting the last frame's masks here moves them as each box is expected to move.
-        last_windows = from_window(to_window(windows, boxes), search.last_boxes[which])
-        owners = _crops(search.last_owners, last_windows, size, cv2.INTER_NEAREST)
-        own = owners == rows[:, None, None] + 1
-        expected = filled(to_window(boxes, windows), size)
-        priors = np.stack([expected, own, (owners > 0) & ~own], axis=1)
-        crops = _crops(image, windows, size)
-        memory = search.bank.read(rows, self.entry_shape(size)[0])
-        found = self._propagate.run({"crops": crops, "priors": priors, "memory": memory})
-        boxes = from_window(found["box"], windows)
-        boxes[:, 2:] = np.maximum(boxes[:, 2:], boxes[:, :2] + _SMALLEST_SIDE)
-        confidences = np.sqrt(found["visible"] * found["quality"])
-        return _candidates("propagated", image, windows, crops, boxes, confidences, found)
-
-    def _segment_batch(self, image: Image, boxes: Floats, size: int) -> list[Candidate]:
-        windows = windows_around(boxes)
-        crops, priors = _crops(image, windows, size), filled(to_window(boxes, windows), size)
-        found = self._segment.run({"crops": crops, "priors": priors[:, None]})
-        confidences = np.sqrt(found["quality"])
-        return _candidates("detected", image, windows, crops, boxes, confidences, found)
 
     def adopt(self, image: Image, mask: Bools, size: int) -> Candidate:
         boxes = Patch.around(mask).box[None]
@@ -98,16 +109,45 @@ class CropStm:
         whole_frame = np.array([0.0, 0.0, *mask.shape[::-1]])
         return replace(rough, window=whole_frame, claims=claims)
 
+    def _most(self, size: int) -> int:
+        return max(self._backend.batch_pixels // size**2, 1)
 
-def _in_batches(sizes: Ints, run: Callable[[Ints, int], list[Candidate]]) -> list[Candidate]:
-    """Run objects of one crop size together; the candidates come back in the objects' order."""
-    candidates: dict[int, Candidate] = {}
-    for size in set(sizes.tolist()):
-        which, most = np.flatnonzero(sizes == size), max(_BATCH_PIXELS // size**2, 1)
-        for start in range(0, len(which), most):
-            batch = which[start : start + most]
-            candidates.update(zip(batch.tolist(), run(batch, size), strict=True))
-    return [candidates[index] for index in range(len(sizes))]
+    def _batches(self, image: Image, boxes: Floats, sizes: Ints) -> list[_Batch]:
+        batches = []
+        for size in set(sizes.tolist()):
+            alike, most = np.flatnonzero(sizes == size), self._most(size)
+            for start in range(0, len(alike), most):
+                which = alike[start : start + most]
+                windows = windows_around(boxes[which])
+                batches.append(_Batch(which, boxes[which], windows, _crops(image, windows, size)))
+        return batches
+
+    def _propagation_inputs(self, search: Search, batch: _Batch) -> dict[str, Tensor]:
+        rows, size = search.rows[batch.which], batch.crops.shape[1]
+        # Cutting the last frame's masks here moves them as each box is expected to move.
+        last_boxes = search.last_boxes[batch.which]
+        last_windows = from_window(to_window(batch.windows, batch.boxes), last_boxes)
+        owners = _crops(search.last_owners, last_windows, size, cv2.INTER_NEAREST)
+        own = owners == rows[:, None, None] + 1
+        priors = np.stack([_filled(batch), own, (owners > 0) & ~own], axis=1)
+        memory = search.bank.read(rows, self.entry_shape(size)[0])
+        return {"crops": batch.crops, "priors": priors, "memory": memory}
+
+
+def _nearest(side: int, size: int) -> Ints:
+    """Tokens are read by likeness, not by place, so dropping or repeating some will do."""
+    new = size // STRIDE
+    return (np.arange(new) * 2 + 1) * side // (2 * new)
+
+
+def _filled(batch: _Batch) -> Array:
+    return filled(to_window(batch.boxes, batch.windows), batch.crops.shape[1])
+
+
+def _in_order(batches: list[_Batch], candidates: list[Candidate]) -> list[Candidate]:
+    places = [place for batch in batches for place in batch.which.tolist()]
+    by_place = dict(zip(places, candidates, strict=True))
+    return [by_place[place] for place in range(len(places))]
 
 
 def _crops(

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from masktrail.arrays import Array, Ints
-from masktrail.backends.base import Backend
+from masktrail.backends.base import Backend, Tensor
 from masktrail.masks.album import Album
 from masktrail.masks.candidate import Candidate
 from masktrail.masks.crops import CROP_SIZES
@@ -22,6 +22,7 @@ class Memory:
         self, settings: MaskSettings, rows: int, propagator: Propagator, backend: Backend
     ) -> None:
         self._settings, self._propagator = settings, propagator
+        propagator.prepare(settings.memory_slots)
         largest = propagator.entry_shape(CROP_SIZES[-1])
         self.bank = backend.allocate(rows, settings.memory_slots, largest)
         self.sizes = np.zeros(rows, np.int64)  # of the crops that each row's entries suit
@@ -40,9 +41,8 @@ class Memory:
     def resize(self, rows: Ints, sizes: Ints) -> None:
         for index in np.flatnonzero(sizes != self.sizes[rows]):
             row = int(rows[index])
-            entries = self._fetch(row)
+            self._propagator.refit_row(self.bank, row, int(self.sizes[row]), int(sizes[index]))
             self.sizes[row] = sizes[index]
-            self._write(row, list(range(len(entries))), entries)
 
     def update(self, masks: Mapping[int, Candidate], vouched: set[int], time: float) -> None:
         """Remember the sure masks. One that a detection vouches for may replace the anchor."""
@@ -85,16 +85,17 @@ class Memory:
                 if same_weights
                 else self._propagator.memorise(picture.crop, picture.mask)
             )
-            self._write(row, [slot], entry[None])
+            self._write(row, [slot], entry)
+
+    def close(self) -> None:
+        self.bank.close()
 
     def _fetch(self, row: int) -> Array:
         return self.bank.fetch(row, self._propagator.entry_shape(int(self.sizes[row]))[0])
 
     def _remember(self, row: int, slots: list[int], candidate: Candidate) -> None:
-        self._write(row, slots, candidate.entry[None])
+        self._write(row, slots, candidate.entry)
         self.album.put(row, slots, candidate)
 
-    def _write(self, row: int, slots: list[int], entries: Array) -> None:
-        size = int(self.sizes[row])
-        entries = self._propagator.refit(entries, size)
-        self.bank.write(np.full(len(slots), row), np.array(slots), entries)
+    def _write(self, row: int, slots: list[int], entry: Tensor) -> None:
+        self.bank.write(row, slots, self._propagator.refit(entry, int(self.sizes[row])))

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from masktrail.arrays import Array, Bools, Floats, Image, Ints
-from masktrail.backends.base import Bank
+from masktrail.backends.base import Bank, Tensor
 from masktrail.masks.candidate import Candidate
 
 
@@ -25,11 +25,17 @@ class Propagator(Protocol):
 
     fingerprint: str  # entries mean nothing to a propagator with another one
 
+    def prepare(self, slots: int) -> None:
+        """Do now what would hold up a later frame, for memories of so many slots."""
+
     def entry_shape(self, size: int) -> tuple[int, ...]:
         """Tokens and width of a memory entry that was made from a crop of this size."""
 
-    def refit(self, entries: Array, size: int) -> Array:
-        """Entries, with any leading dimensions, as crops of this size need them."""
+    def refit(self, entry: Tensor, size: int) -> Tensor:
+        """The entry as crops of this size need it."""
+
+    def refit_row(self, bank: Bank, row: int, old_size: int, size: int) -> None:
+        """The same for all of an object's entries, within the bank."""
 
     def propagate(self, image: Image, search: Search) -> list[Candidate]:
         """Find known objects again."""

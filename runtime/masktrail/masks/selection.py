@@ -30,7 +30,7 @@ Selector = Callable[[Sequence[Pair]], Bools]  # for each pair, whether the detec
 
 def open_selector(criterion: Selection, backend: Backend, models: Path) -> Selector:
     """With "both", the detected mask has to win by both criteria."""
-    net = load_graph(backend, models / GRAPH, GRAPH) if criterion in ("net", "both") else None
+    net = load_graph(backend.host, models / GRAPH, GRAPH) if criterion in ("net", "both") else None
 
     def prefers_detected(pairs: Sequence[Pair]) -> Bools:
         choice = np.full(len(pairs), criterion != "propagated")

@@ -42,6 +42,15 @@ def quantise(model: ModelProto, ranges: Ranges) -> set[str]:
     return rewriter.ranges_used
 
 
+def channel_scales(weight: Array, channel_axis: int, limit: int) -> Array:
+    """The steps at which each channel's weights reach ±limit."""
+    others = tuple(axis for axis in range(weight.ndim) if axis != channel_axis)
+    peaks = np.abs(weight).max(axis=others, keepdims=True)
+    # A dead channel still has a bias, which must fit 32 bits at this scale.
+    scales: Array = np.maximum(peaks, peaks.max() * 1e-3 or 1.0) / np.float32(limit)
+    return scales
+
+
 class _Rewriter:
     """Each integer result is also offered in float under its old name; unused offers are pruned."""
 
@@ -162,10 +171,7 @@ class _Rewriter:
 
     def _weights(self, name: str, channel_axis: int) -> list[str]:
         weight = self.constants[name]
-        others = tuple(axis for axis in range(weight.ndim) if axis != channel_axis)
-        peaks = np.abs(weight).max(axis=others, keepdims=True)
-        # A dead channel still has a bias, which must fit 32 bits at this scale.
-        scales = np.maximum(peaks, peaks.max() * 1e-3 or 1.0) / np.float32(_WEIGHT_LIMIT)
+        scales = channel_scales(weight, channel_axis, _WEIGHT_LIMIT)
         return [
             self._constant(f"{name}/integers", np.round(weight / scales).astype(np.int8)),
             self._constant(f"{name}/scale", scales.ravel().astype(np.float32)),

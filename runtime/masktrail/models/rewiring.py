@@ -55,3 +55,12 @@ def refill(graph: GraphProto, nodes: Sequence[NodeProto], constants: Mapping[str
 def _replace(field: Any, items: Iterable[Any]) -> None:
     del field[:]
     field.extend(items)
+
+
+def varying_tensors(graph: GraphProto) -> set[str]:
+    """Those that depend on the inputs' values. The others follow from weights and shapes alone."""
+    varying = {port.name for port in graph.input} - {tensor.name for tensor in graph.initializer}
+    for node in graph.node:
+        if node.op_type not in ("Shape", "Size") and varying.intersection(node.input):
+            varying.update(filter(None, node.output))
+    return varying

@@ -12,5 +12,5 @@ from masktrail.tracking.settings import TrackSettings
 def open_matcher(settings: TrackSettings, backend: Backend, models: Path | None = None) -> Matcher:
     """`models` holds a model folder named "association", to use in place of the shipped one."""
     if settings.association == "net":
-        return NetMatcher(load_graph(backend, (models or SHIPPED) / GRAPH, GRAPH))
+        return NetMatcher(load_graph(backend.host, (models or SHIPPED) / GRAPH, GRAPH))
     return IouMatcher(settings.min_iou, use_masks=settings.association == "mask-iou")

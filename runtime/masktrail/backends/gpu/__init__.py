@@ -1,0 +1,1 @@
+"""The back ends for NVIDIA GPUs. They share all but the library that executes a graph."""
