@@ -20,6 +20,8 @@ class Patch:
     def around(cls, mask: Bools, x: int = 0, y: int = 0) -> "Patch":
         """The smallest patch that holds the set pixels of a mask that starts at (x, y)."""
         left, top, width, height = cv2.boundingRect(mask.view(np.uint8)) if mask.size else (0,) * 4
+        if 0 < left + width < 4:  # JetPack's OpenCV 4.8 may stop short within the first columns
+            width = int(np.flatnonzero(mask.any(axis=0))[-1]) + 1 - left
         return cls(x + left, y + top, mask[top : top + height, left : left + width].copy())
 
     @property
