@@ -1,6 +1,7 @@
 """Send a run's results to their outputs, and sum up."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from time import perf_counter
 
@@ -30,8 +31,7 @@ def record(
     title = job.name if len(channels) == 1 else f"{len(channels)} sources"
     length = job.file.length if job.file and len(channels) == 1 and not job.is_live else None
     with ExitStack() as stack:
-        for recorder in recorders.values():
-            stack.callback(recorder.close)
+        stack.callback(_close_all, recorders.values())
         results = stack.enter_context(closing(results_of(channels)))
         for channel, result in with_progress(results, title, length):
             recorders[channel].write(result)
@@ -40,6 +40,12 @@ def record(
         stopped = len(channels) == 1 and channels[0].stopping
     for channel, recorder in recorders.items():
         _sum_up(channel, recorder, perf_counter() - started, engine, stopped)
+
+
+def _close_all(recorders: Collection[Recorder]) -> None:
+    """Together, so that stalled disks delay the end no longer than one does."""
+    with ThreadPoolExecutor(len(recorders)) as threads:
+        list(threads.map(Recorder.close, recorders))
 
 
 def _sum_up(channel: Relay, recorder: Recorder, seconds: float, engine: str, stopped: bool) -> None:

@@ -97,7 +97,11 @@ def track(
     _keep_apart(jobs, plans)
 
     with ExitStack() as stack:
-        publisher = None
+        address, publisher = ANY_PORT if serve is None else serve, None
+        if viewed:
+            from masktrail.serving.address import listen
+
+            listen(address).close()  # a bad address is refused before the models load
         if mqtt is not None:
             from masktrail.serving.mqtt import EventPublisher
 
@@ -105,14 +109,16 @@ def track(
         run = stack.enter_context(Run(jobs))
         stop = stack.enter_context(stop_requests(run.stop))
         if viewed:
-            from masktrail.serving import server
+            from masktrail.serving import server as serving
 
-            view = server.serve(run.channels, serve or ANY_PORT, mqtt=publisher)
-            _announce(stack.enter_context(view).url, show)
+            view = stack.enter_context(serving.serve(run.channels, address, mqtt=publisher))
+            say(f"Live view: {view.url}")
+            if show:  # some browsers return only when they are closed
+                Thread(target=webbrowser.open, args=[view.browser_url], daemon=True).start()
         targets = dict(zip(run.channels, plans, strict=True))
         engine = f"{run.parts.backend.name}, {run.parts.backend.precision}"
         for group in run.groups:
-            record(group, targets, publisher and publisher.publish, engine)
+            record(group, targets, publisher.publish if publisher else None, engine)
             # A signal is how a live run ends; a file's outputs are incomplete.
             if stop.signal_number and not run.is_live:
                 raise Exit(128 + stop.signal_number)
@@ -125,9 +131,3 @@ def _keep_apart(jobs: list[Job], plans: list[Targets]) -> None:
     for job in jobs:
         if job.state and job.state.resolve() in outputs:
             raise InputError(f"--state and a --save-* option both write to {job.state}")
-
-
-def _announce(url: str, show: bool) -> None:
-    say(f"Live view: {url}")
-    if show:  # some browsers return only when they are closed
-        Thread(target=webbrowser.open, args=[url], daemon=True).start()

@@ -25,14 +25,14 @@ def json_line(result: Result, source: str) -> str:
         "source": source,
         "frame": result.frame,
         "time": round(result.time, 6),
-        **_live_fields(result),
+        **live_fields(result),
         "objects": objects,
         "events": [{"type": event.type, "id": int(event.id)} for event in result.events],
     }
     return json.dumps(record, separators=(",", ":"))
 
 
-def _live_fields(result: Result) -> dict[str, str]:
+def live_fields(result: Result) -> dict[str, str]:
     fields = {}
     if result.utc is not None:
         moment = datetime.fromtimestamp(result.utc, timezone.utc)

@@ -7,7 +7,7 @@ from importlib.util import find_spec
 from urllib.parse import quote
 
 from masktrail.errors import InputError
-from masktrail.outputs.jsonl import _live_fields
+from masktrail.outputs.jsonl import live_fields
 from masktrail.result import Result
 from masktrail.serving.broker import Broker
 from masktrail.serving.outbox import Outbox, OutboxStatus
@@ -53,7 +53,7 @@ class EventPublisher:
                 "box": sighting and [round(side, 2) for side in sighting.box],
                 "frame": result.frame,
                 "time": round(result.time, 6),
-                **_live_fields(result),
+                **live_fields(result),
             }
             level = quote(source_name[:LONGEST_NAME], safe="", errors="backslashreplace")
             self._outbox.put(f"{self._prefix}/{level}/{event.type}", json.dumps(message))

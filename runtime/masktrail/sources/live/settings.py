@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, ConfigDict, Field, SecretStr, field_validator, model_validator
+from pydantic import AfterValidator, Field, SecretStr, field_validator, model_validator
 
 from masktrail.errors import InputError
 from masktrail.section import Section
@@ -63,8 +63,6 @@ Polygon = Annotated[tuple[Point, ...], AfterValidator(_check_polygon)]
 
 
 class CameraSettings(Section):
-    model_config = ConfigDict(hide_input_in_errors=True)
-
     name: str
     source: SecretStr  # it may hold a password; `address` gives it for use
     user: str | None = Field(None, min_length=1)
