@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from masktrail.arrays import Bools, Floats, Ints
 from masktrail.errors import InputError
+from masktrail.patch import Patch
 
 
 @dataclass(frozen=True)
@@ -14,12 +15,14 @@ class Detections:
     boxes: Floats  # (N, 4)
     scores: Floats  # (N,), on a scale common to all detectors: about 0.5 is as likely as not
     classes: Ints  # (N,), indices into the detector's labels
+    masks: tuple[Patch, ...] | None = None  # from a detector that makes its own; one may be empty
 
     def __len__(self) -> int:
         return len(self.scores)
 
     def __getitem__(self, which: Ints | Bools) -> "Detections":
-        return Detections(self.boxes[which], self.scores[which], self.classes[which])
+        masks = self.masks and tuple(self.masks[index] for index in np.arange(len(self))[which])
+        return Detections(self.boxes[which], self.scores[which], self.classes[which], masks)
 
     @classmethod
     def from_rows(cls, rows: ArrayLike) -> "Detections":
