@@ -271,6 +271,23 @@ def test_a_frame_between_keyframes_costs_one_wait_and_one_copy_each_way(gpu, nam
     assert max(cost["copies within"] for cost in costs) > 100  # a change of size was among them
 
 
+def test_a_crowd_of_more_than_one_batch_costs_no_more(gpu):
+    image, places = background(), [(x, y) for x in range(20, 360, 40) for y in range(30, 240, 60)]
+    for x, y in places:
+        draw_ball(image, x, y, radius=12)
+    settings = SETTINGS | {"tracks.max_objects": 64, "keyframes.max_detections": 64}
+    with Tracker(detector="none", backend="tensorrt", settings=settings) as tracker:
+        tracker.step(image, detections=[ball_row(x, y, radius=12) for x, y in places])
+        gpu.counts.clear()
+        assert len(tracker.step(image)) == 36
+        assert [gpu.counts[what] for what in ("waits", "uploads", "downloads", "runs")] == [
+            1,
+            1,
+            1,
+            2,
+        ]
+
+
 def test_without_its_wait_a_run_is_wrong(gpu, model, monkeypatch):
     runner = open_backend("tensorrt").load(model)
     monkeypatch.setattr(Lane, "_wait", lambda lane: None)
@@ -399,7 +416,7 @@ def no_gpu():
         ("tensorrt", sys.modules, "tensorrt", None, r'pip install "\.\[gpu\]"'),
         ("tensorrt", gpu_double.TensorRt, "__version__", "8.6.2", "older than 10.3"),
         ("tensorrt", gpu_double.Driver, "init", no_gpu, "finds no GPU"),
-        ("cuda", sys.modules, "pycuda.driver", None, "pip install pycuda"),
+        ("cuda", sys.modules, "pycuda.driver", None, "CUDA toolkit"),
         ("cuda", gpu_double.OnnxRuntime, "get_available_providers", list, "onnxruntime-gpu"),
         ("cuda", gpu_double.OnnxRuntime.InferenceSession, "get_providers", lambda _: [], "cuDNN"),
         ("cuda", cuda_provider, "installed_builds", lambda: ["a", "b"], "a and b have overwritten"),
@@ -462,7 +479,7 @@ def test_doctor_passes_a_sound_back_end_and_fails_a_wrong_one(gpu, monkeypatch, 
     assert "Double, compute capability 8.7, 4096 MB, driver for CUDA 12.6" in report
     assert "tensorrt      usable, and what auto takes" in report
     assert "cuda          this build of ONNX Runtime is without CUDA" in report
-    assert "tensorrt      fp32, masks agree with an IoU of 1.000: ok" in report
+    assert "tensorrt      fp32, masks agree with a median IoU of 1.000: ok" in report
 
     monkeypatch.setattr(gpu_double.TensorRt.IExecutionContext, "execute_async_v3", lambda *_: False)
     for backend in ("tensorrt", "cuda"):

@@ -14,12 +14,12 @@ from importlib import import_module
 from importlib.util import find_spec
 from multiprocessing import get_context
 
-import gpu_double
 import numpy as np
 import onnx
 import onnxruntime
 import pytest
 
+import gpu_double
 from masktrail.backends.gpu import engines
 from masktrail.backends.gpu.model_file import ModelFile, Variant
 from masktrail.backends.onnx_runtime import OnnxRunner
@@ -157,12 +157,21 @@ def test_the_double_has_onnx_runtimes_names_and_signatures():
             assert parameters(function) == parameters(getattr(real, method))
 
 
-def test_detr_stays_far_from_the_limit_of_fp16(demo_frames):
-    model = join(SHIPPED / "detr", "detr")
+@pytest.mark.parametrize("graph", ["detr", "segment", "propagate"])
+def test_values_stay_far_from_the_limit_of_fp16(graph, demo_frames):
+    crops = np.stack([demo_frames[0][200:328, 520:648], np.full((128, 128, 3), 255, np.uint8)])
+    given = {"crops": crops, "priors": np.ones((2, 1, 128, 128), np.uint8)}
+    if graph == "propagate":
+        entry = load_graph(open_backend("cpu"), SHIPPED / "stm", "memorise").run(given)["entry"]
+        given |= {"priors": given["priors"].repeat(3, axis=1), "memory": entry[:, None]}
+    if graph == "detr":
+        given = {"image": network_input(demo_frames[0], 192)}
+    model = join(SHIPPED / ("detr" if graph == "detr" else "stm"), graph)
     halve(model, emulate=True)
-    to_half = [node for node in model.graph.node if node.op_type == "Cast"]
-    rounded = [node.input[0] for node in to_half if node.attribute[0].i == onnx.TensorProto.FLOAT16]
-    model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in rounded)
-    found = OnnxRunner(model.SerializeToString()).run({"image": network_input(demo_frames[0], 192)})
-    assert len(rounded) > 400
+    casts = [node for node in model.graph.node if node.op_type == "Cast"]
+    rounded = [node.input[0] for node in casts if node.attribute[0].i == onnx.TensorProto.FLOAT16]
+    shown = set(rounded) - {port.name for port in model.graph.output}
+    model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in shown)
+    found = OnnxRunner(model.SerializeToString()).run(given)
+    assert len(rounded) > 100
     assert max(np.abs(found[name]).max() for name in rounded) < np.finfo(np.float16).max / 4

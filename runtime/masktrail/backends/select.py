@@ -31,7 +31,7 @@ def open_backend(name: str = "auto", precision: Precision = "auto") -> Backend:
     try:
         return GpuBackend(name, precision)
     except UnavailableError as fault:
-        raise UnavailableError(f"the {name} back end can't be used: {fault}") from None
+        raise UnavailableError(f"the {name} back end can't be used: {fault}") from fault
 
 
 def _best_backend(precision: Precision) -> Backend:

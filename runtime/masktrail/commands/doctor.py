@@ -2,21 +2,21 @@
 
 import os
 import platform
+import statistics
 from contextlib import closing
 from importlib import import_module
 from importlib.metadata import version
 
-import numpy as np
 from typer import Exit, echo
 
-from masktrail.arrays import Bools
 from masktrail.backends.gpu.device import Device, UnavailableError
 from masktrail.backends.onnx_runtime import installed_builds
 from masktrail.backends.select import GPU_BACKENDS, open_backend
 from masktrail.commands.options import BackendOption, ConfigOption, DetectorOption, SetOption
 from masktrail.config import Config, load_config, parse_overrides
-from masktrail.errors import MasktrailError
+from masktrail.errors import InputError, MasktrailError
 from masktrail.models import cache
+from masktrail.patch import Patch
 from masktrail.stream import track
 
 _FRAMES = 15
@@ -29,6 +29,8 @@ _LIBRARIES = {
     "TensorRT": "tensorrt",
     "PyCUDA": "pycuda",
 }
+
+Clip = list[list[Patch]]  # the masks of each frame
 
 
 def doctor(
@@ -56,12 +58,14 @@ def doctor(
                 usable[name] = opened.precision
             _row(name, "usable" if asked or len(usable) > 1 else "usable, and what auto takes")
         except UnavailableError as fault:
-            _row(name, str(fault).partition("can't be used: ")[2])
+            _row(name, str(fault.__cause__))
     if not usable:
         raise Exit(1)
 
     echo(f"The first {_FRAMES} frames of the demo clip, against the CPU in fp32")
-    reference = _covered(load_config(chosen, {"precision": "fp32"}, backend="cpu"))
+    reference = _masks(load_config(chosen, {"precision": "fp32"}, backend="cpu"))
+    if not any(reference):
+        raise InputError("with these settings even the CPU finds nothing among the clip's people")
     passed = [_prove(chosen, name, precision, reference) for name, precision in usable.items()]
     if not all(passed):
         raise Exit(1)
@@ -108,26 +112,31 @@ def _show_cache() -> None:
     _row("size", f"{sum(entries.values()) >> 20} of at most {cache.LIMIT >> 20} MB")
 
 
-def _prove(config: Config, backend: str, precision: str, reference: Bools) -> bool:
+def _prove(config: Config, backend: str, precision: str, reference: Clip) -> bool:
     try:
-        covered = _covered(load_config(config, backend=backend))
+        agreement = _agreement(_masks(load_config(config, backend=backend)), reference)
     except MasktrailError as fault:
         _row(backend, f"FAILED: {fault}")
         return False
-    if not reference.any():
-        _row(backend, "FAILED: with these settings nothing is found in the clip, even on the CPU")
-        return False
-    agreement = float((covered & reference).sum() / (covered | reference).sum())
     passed = agreement >= _LEAST_AGREEMENT
     verdict = "ok" if passed else f"FAILED: below {_LEAST_AGREEMENT}"
-    _row(backend, f"{precision}, masks agree with an IoU of {agreement:.3f}: {verdict}")
+    _row(backend, f"{precision}, masks agree with a median IoU of {agreement:.3f}: {verdict}")
     return passed
 
 
-def _covered(config: Config) -> Bools:
-    """For each frame, the pixels of all objects. Ids are not compared: any rounding moves them."""
-    results = track("demo", config, max_frames=_FRAMES)
-    return np.array([result.masks.any(axis=0) for result in results])
+def _masks(config: Config) -> Clip:
+    return [result.patches or [] for result in track("demo", config, max_frames=_FRAMES)]
+
+
+def _agreement(clip: Clip, reference: Clip) -> float:
+    """The median, since any rounding makes a few doubtful objects come or go, and moves the ids."""
+    best = [
+        max((mask.iou(other) for other in others), default=0.0)
+        for pair in zip(clip, reference, strict=True)
+        for masks, others in (pair, pair[::-1])
+        for mask in masks
+    ]
+    return statistics.median(best)
 
 
 def _row(name: str, text: str) -> None:

@@ -1,20 +1,23 @@
 """Choose between an object's propagated mask and its detected one."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+import cv2
 import numpy as np
 
 from masktrail.arrays import Array, Bools
 from masktrail.backends.base import Backend
 from masktrail.boxes import box_iou
 from masktrail.masks.candidate import Candidate
+from masktrail.masks.crops import cut, to_window
 from masktrail.masks.settings import Selection
 from masktrail.models.store import load_graph
 
 GRAPH = "selector"
 MEASURES = 8  # of each candidate
+_SAME_OBJECT_IOU = 0.5
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,19 @@ def open_selector(criterion: Selection, backend: Backend, models: Path) -> Selec
         return choice
 
     return prefers_detected
+
+
+def blended(pair: Pair) -> Candidate:
+    """The detected mask, averaged with the propagated one if both are of one object.
+
+    They err in different places: one has no memory, and the other no fresh box.
+    """
+    detected, propagated = pair.detected, pair.propagated
+    if detected.patch.iou(propagated.patch) < _SAME_OBJECT_IOU:
+        return detected
+    part = to_window(detected.window, propagated.window) * len(propagated.claims)
+    other = cut(propagated.claims, part, (len(detected.claims),) * 2)
+    return replace(detected, claims=cv2.addWeighted(detected.claims, 0.5, other, 0.5, 0))
 
 
 def detected_changes_less(pairs: Sequence[Pair]) -> Bools:

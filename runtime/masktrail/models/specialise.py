@@ -1,6 +1,6 @@
 """Fit a graph to inputs of one shape, in the plain form that TensorRT 10.3 parses."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import onnx
@@ -54,7 +54,7 @@ def _refuse_subgraphs(graph: GraphProto) -> None:
 
 
 def _declare(port: ValueInfoProto, shape: Shape, batched: bool) -> None:
-    sizes = [_BATCH, *shape[1:]] if batched else shape
+    sizes: Sequence[str | int] = (_BATCH, *shape[1:]) if batched else shape
     port.type.CopyFrom(helper.make_tensor_type_proto(port.type.tensor_type.elem_type, sizes))
 
 

@@ -13,6 +13,8 @@ import numpy as np
 from masktrail.arrays import Array
 from masktrail.errors import InputError, MasktrailError
 
+INSTALL = 'run `pip install ".[gpu]"` in the checkout; for a Jetson, see docs/jetson.md'
+
 _OUT_OF_MEMORY = re.compile(r"out ?of ?memory|failed to allocate|alloc_failed", re.IGNORECASE)
 
 
@@ -47,9 +49,8 @@ class Device:
     """The first GPU that CUDA_VISIBLE_DEVICES leaves."""
 
     def __init__(self) -> None:
-        self.driver = driver = require(
-            "pycuda.driver", "it needs NVIDIA's driver and CUDA toolkit, then `pip install pycuda`"
-        )
+        remedy = f"install NVIDIA's driver and CUDA toolkit, and {INSTALL}"
+        self.driver = driver = require("pycuda.driver", remedy)
         try:
             driver.init()
             gpu = driver.Device(0)

@@ -9,7 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from masktrail.backends.base import Shape
-from masktrail.backends.gpu.device import Device, Held, UnavailableError, gpu_failure, require
+from masktrail.backends.gpu.device import (
+    INSTALL,
+    Device,
+    Held,
+    UnavailableError,
+    gpu_failure,
+    require,
+)
 from masktrail.backends.gpu.model_file import Variant
 from masktrail.backends.gpu.program import Binding, at_batch
 from masktrail.errors import MasktrailError
@@ -18,17 +25,16 @@ from masktrail.models.cache import StaleEntryError, load_or_make
 _OLDEST = (10, 3)
 _WORKSPACE = 1 << 30  # bytes; by default the builder may take all of a Jetson's shared memory
 _PROGRESS_PERIOD = 10  # seconds
-_REMEDY = 'run `pip install ".[gpu]"` in the checkout; for a Jetson, see docs/jetson.md'
 
 logger = logging.getLogger(__name__)
 
 
 class TensorRt:
     def __init__(self, device: Device) -> None:
-        self._device, self._trt = device, require("tensorrt", _REMEDY)
+        self._device, self._trt = device, require("tensorrt", INSTALL)
         version = self._trt.__version__
         if tuple(map(int, version.split(".")[:2])) < _OLDEST:
-            raise UnavailableError(f"TensorRT {version} is older than 10.3; {_REMEDY}")
+            raise UnavailableError(f"TensorRT {version} is older than 10.3; {INSTALL}")
         with device.active():
             try:
                 self._trt.Runtime(_log(self._trt))
