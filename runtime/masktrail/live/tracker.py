@@ -49,7 +49,7 @@ class LiveTracker(Tracker):
         masks, (height, width) = self._masks, image.shape[:2]
         if not masks:
             return
-        masks.detail = self.governor.detail
+        masks.budget.detail = self.governor.detail
         if masks.size != (height, width):
             scale = np.array([width, height]) / masks.size[::-1]
             motion.move_with_camera(self._tracks.table, np.eye(2, 3) * scale[:, None])

@@ -52,6 +52,10 @@ class Canvas:
         np.copyto(self.owners[window], row + 1, where=won)
         self._used.append(window)
 
+    def owned(self, row: int, patch: Patch) -> int:
+        """How many of the patch's pixels are this row's."""
+        return int(np.count_nonzero(patch.mask & (self.owners[patch.window] == row + 1)))
+
     def resized(self, size: tuple[int, int]) -> "Canvas":
         canvas = Canvas(size)
         canvas.owners = cv2.resize(self.owners, size[::-1], interpolation=cv2.INTER_NEAREST)

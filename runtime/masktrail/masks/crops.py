@@ -13,6 +13,7 @@ CROP_SIZES = (64, 96, 128, 192, 256)
 _SIZES = np.array(CROP_SIZES)
 _SHRINKING = np.append(0.93 ** np.arange(40), 0)
 _SLACK = 1.2
+_CORNER = np.array([0, 1, 0, 1])  # x and y for both corners of a box
 
 
 def windows_around(boxes: Floats) -> Floats:
@@ -21,24 +22,33 @@ def windows_around(boxes: Floats) -> Floats:
     return windows
 
 
-def choose_sizes(boxes: Floats, detail: float, budget: float) -> Ints:
+def choose_sizes(boxes: Floats, detail: float, budget: float, needs: Floats | float = 1.0) -> Ints:
     """A crop size for each box: `detail` crop pixels to a frame pixel, or fewer.
 
-    All crops lose detail alike until together they hold at most `budget` pixels.
+    Crops lose detail until together they hold at most `budget` pixels. One with twice the need
+    of another keeps twice its detail.
     """
-    sides = np.sqrt(box_areas(windows_around(boxes))) * detail * _SHRINKING[:, None]
+    sides = (
+        np.sqrt(box_areas(windows_around(boxes)))
+        * detail
+        * np.minimum(_SHRINKING[:, None] * needs, 1)
+    )
     options = _SIZES[np.maximum(np.searchsorted(_SIZES, sides, "right") - 1, 0)]
     affordable = (options**2).sum(axis=1) <= budget
     sizes: Ints = options[affordable.argmax() if affordable.any() else -1]
     return sizes
 
 
-def revise_sizes(sizes: Ints, boxes: Floats, detail: float, budget: float) -> Ints:
+def revise_sizes(
+    sizes: Ints, boxes: Floats, detail: float, budget: float, needs: Floats | float = 1.0
+) -> Ints:
     """Keep the sizes that are nearly right, since each change blurs an object's memory."""
-    smallest = choose_sizes(boxes, detail / _SLACK, budget / _SLACK)
-    largest = choose_sizes(boxes, detail * _SLACK, budget * _SLACK)
+    smallest = choose_sizes(boxes, detail / _SLACK, budget / _SLACK, needs)
+    largest = choose_sizes(boxes, detail * _SLACK, budget * _SLACK, needs)
     fitting = (sizes >= smallest) & (sizes <= largest)
-    return sizes if fitting.all() else np.where(fitting, sizes, choose_sizes(boxes, detail, budget))
+    if fitting.all():
+        return sizes
+    return np.where(fitting, sizes, choose_sizes(boxes, detail, budget, needs))
 
 
 def cut(
@@ -53,11 +63,11 @@ def cut(
 
 def to_window(boxes: Floats, windows: Floats) -> Floats:
     """Boxes in units that run from 0 to 1 across their windows."""
-    return (boxes - np.tile(windows[..., :2], 2)) / np.tile(box_sizes(windows), 2)
+    return (boxes - windows[..., _CORNER]) / box_sizes(windows)[..., _CORNER]
 
 
 def from_window(boxes: Floats, windows: Floats) -> Floats:
-    return boxes * np.tile(box_sizes(windows), 2) + np.tile(windows[..., :2], 2)
+    return boxes * box_sizes(windows)[..., _CORNER] + windows[..., _CORNER]
 
 
 def filled(boxes: Floats, size: int) -> Array:

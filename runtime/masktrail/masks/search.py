@@ -1,7 +1,8 @@
-"""Extra care for objects that were added by hand, whose boxes no detector puts right."""
+"""Extra care in finding objects, most of it for those added by hand, which no detector helps."""
 
 from collections.abc import Callable
 
+import cv2
 import numpy as np
 
 from masktrail.arrays import Floats
@@ -26,10 +27,17 @@ def second_look(found: Candidate, look: Look) -> Candidate:
         centre, half = box_centres(found.box), box_sizes(found.box) * _WIDER / 2
         (wider,) = look(np.concatenate([centre - half, centre + half])[None])
         found = max(found, wider, key=lambda item: item.confidence)
-    if found.patch.area:  # a box that cuts the mask off would shrink it frame by frame
-        both = np.array([found.box, found.patch.box])
-        found.box = np.concatenate([both[:, :2].min(axis=0), both[:, 2:].max(axis=0)])
+    cover_mask(found)
     return found
+
+
+def cover_mask(found: Candidate) -> None:
+    """Widen the box to the mask. One that cuts the mask off would shrink it frame by frame."""
+    patch = found.patch
+    if patch.area:
+        x, y, width, height = cv2.boundingRect(patch.mask.view(np.uint8))
+        own = patch.box[[0, 1, 0, 1]] + np.array([x, y, x + width, y + height])
+        found.box = np.append(np.minimum(found.box, own)[:2], np.maximum(found.box, own)[2:])
 
 
 def search_afield(

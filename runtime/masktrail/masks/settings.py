@@ -6,13 +6,13 @@ from pydantic import Field
 
 from masktrail.section import Section
 
-Selection = Literal["net", "area", "both", "propagated", "detected"]
+Selection = Literal["blend", "net", "area", "both", "propagated", "detected"]
 
 
 class MaskSettings(Section):
     detail: float = Field(0.6, gt=0, le=4)  # crop pixels to a frame pixel, at most
-    budget: int = Field(70_000, ge=0)  # crop pixels in a frame; past it, all lose detail
-    selection: Selection = "detected"  # between the propagated and the detected mask, on keyframes
+    budget: int = Field(70_000, ge=0)  # crop pixels in a frame; past it, they lose detail
+    selection: Selection = "blend"  # between the propagated and the detected mask, on keyframes
     appearance: bool = True  # association compares embeddings and colours
     camera_motion: bool = True  # move the crops with the background
 

@@ -9,16 +9,16 @@ from masktrail.arrays import Floats, Image, Ints
 from masktrail.backends.base import Backend
 from masktrail.boxes import box_centres, box_intersections, box_sizes
 from masktrail.detections import Detections
+from masktrail.masks.budget import CropBudget
 from masktrail.masks.candidate import Candidate
 from masktrail.masks.canvas import Canvas
-from masktrail.masks.crops import choose_sizes, revise_sizes
 from masktrail.masks.evidence import gather_cues
 from masktrail.masks.memory import Memory
 from masktrail.masks.prompts import Prompt, Prompts
 from masktrail.masks.propagator import Propagator, Search
 from masktrail.masks.rivalry import distinct_masks, gives_way
-from masktrail.masks.search import search_afield, second_look
-from masktrail.masks.selection import Pair, Selector
+from masktrail.masks.search import cover_mask, search_afield, second_look
+from masktrail.masks.selection import Pair, Selector, blended
 from masktrail.masks.settings import MaskSettings
 from masktrail.patch import Patch
 from masktrail.state.record import Record
@@ -31,6 +31,7 @@ _STRAYED_IOU = 0.5
 _SOUND_QUALITY = 0.6
 _WHOLE_SHARE = 0.8
 _IN_THE_OPEN = 0.85  # confidence
+_TRUSTED = 0.6  # confidence
 _SIZE_KEPT = 0.98  # from one frame to the next
 
 
@@ -47,7 +48,7 @@ class MaskStream:
         backend: Backend,
     ) -> None:
         self.size = size
-        self.detail = 1.0  # the share of crop pixels to use; a live stream lowers it under load
+        self.budget = CropBudget(settings, len(tracks.boxes))
         self._settings, self._tracks = settings, tracks
         self._propagator, self._selector = propagator, selector
         self._memory = Memory(settings, len(tracks.boxes), propagator, backend)
@@ -64,8 +65,8 @@ class MaskStream:
 
     def start(self, row: int, image: Image, box: Floats, mask: Patch | None) -> None:
         """Remember an object added by hand. If the next frame is this image, it gets this mask."""
-        rows = self._searched()
-        sizes = choose_sizes(self._tracks.boxes[rows], *self._means)
+        rows, self.budget.unrest[row] = self._searched(), 0
+        sizes = self.budget.for_tracks(rows, self._tracks.boxes[rows], np.zeros_like(rows))
         prompt = Prompt(box, mask, sizes[rows == row].item())
         self._prompts.add(row, image, prompt)
         candidate = prompt.candidate(image, self._propagator)
@@ -76,11 +77,15 @@ class MaskStream:
     def propagate(self, image: Image) -> tuple[Ints, Floats, Floats]:
         """Rows that were looked for, their boxes, and the confidence in each."""
         tracks, rows = self._tracks, self._searched()
-        sizes = revise_sizes(self._memory.sizes[rows], tracks.boxes[rows], *self._means)
+        sizes = self.budget.for_tracks(rows, tracks.boxes[rows], self._memory.sizes[rows])
         self._memory.resize(rows, sizes)
         found = dict(zip(rows.tolist(), self._search(image, rows, tracks.boxes[rows]), strict=True))
-        for row in rows[tracks.manual[rows]].tolist():
-            found[row] = self._look_again(image, row, found[row])
+        for row, item in found.items():
+            if tracks.manual[row]:
+                found[row] = self._look_again(image, row, item)
+            elif item.confidence > _TRUSTED:
+                cover_mask(item)
+        self._note_unrest(found)
         for row, prompt in self._prompts.take(image).items():
             if row in found:
                 found[row] = prompt.candidate(image, self._propagator)
@@ -97,7 +102,7 @@ class MaskStream:
     def segment(self, image: Image, detections: Detections) -> tuple[Detections, list[Candidate]]:
         """The detections that are no duplicates, and their masks. Any thread may call it."""
         boxes = detections.boxes
-        detected = self._propagator.segment(image, boxes, choose_sizes(boxes, *self._means))
+        detected = self._propagator.segment(image, boxes, self.budget.for_boxes(boxes))
         distinct = distinct_masks([item.patch for item in detected], detections.scores)
         return detections[distinct], list(compress(detected, distinct))
 
@@ -127,6 +132,8 @@ class MaskStream:
         choices = self._selector(list(pairs.values()))
         for (row, pair), prefers_detected in zip(pairs.items(), choices, strict=True):
             self._chosen[row] = pair.detected if prefers_detected else pair.propagated
+            if self._settings.selection == "blend":
+                self._chosen[row] = blended(pair)
             if prefers_detected and _had_strayed(pair.propagated.patch, pair.detected):
                 self._memory.seed(row, pair.detected)
         self._vouched = set(matches.rows[~tracks.manual[matches.rows]].tolist())
@@ -197,6 +204,7 @@ class MaskStream:
             str(row): {
                 "memory": self._memory.dump(row),
                 "last_box": self._last_boxes[row].copy(),
+                "unrest": self.budget.unrest[row],
                 "last_area": self._last_areas[row],
                 "open_size": self._open_sizes[row].copy(),
             }
@@ -220,7 +228,7 @@ class MaskStream:
             own = saved["objects"][str(row)]
             self._memory.restore(row, own["memory"], same_weights)
             self._last_boxes[row], self._last_areas[row] = own["last_box"], own["last_area"]
-            self._open_sizes[row] = own["open_size"]
+            self._open_sizes[row], self.budget.unrest[row] = own["open_size"], own["unrest"]
         self._turn = saved["turn"]
         self._canvas.restore(saved["canvas"])
         self._prompts.restore(saved["prompts"])
@@ -263,14 +271,16 @@ class MaskStream:
         favoured = [row for row in rows if tracks.manual[row]]
         self.shown = self._canvas.paint(chosen, favoured, yielding)
 
+    def _note_unrest(self, found: Mapping[int, Candidate]) -> None:
+        shown = {row: item.patch for row, item in found.items() if self._last_areas[row]}
+        shared = np.array([self._canvas.owned(row, patch) for row, patch in shown.items()])
+        areas = self._last_areas[list(shown)] + [patch.area for patch in shown.values()]
+        self.budget.note(list(shown), shared / np.maximum(areas - shared, 1))
+
     def _note_areas(self) -> None:
         self._last_areas[:] = 0
         self._last_areas[list(self.shown)] = [patch.area for patch in self.shown.values()]
-
-    @property
-    def _means(self) -> tuple[float, float]:
-        """The detail and the budget that crops may use now."""
-        return self._settings.detail * self.detail**0.5, self._settings.budget * self.detail
+        self.budget.unrest[self._last_areas == 0] = 0
 
 
 def _had_strayed(own: Patch, detected: Candidate) -> bool:
