@@ -45,7 +45,7 @@ class LateExecutor:
 @pytest.fixture(scope="module")
 def parts():
     with Tracker(detector="none") as tracker:
-        return replace(tracker.parts, detector=RedBallDetector())
+        yield replace(tracker.parts, detector=RedBallDetector())
 
 
 def watch(parts, images, late=4, prepare=lambda tracker: None):

@@ -4,13 +4,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from masktrail.masks.budget import CropBudget
 from masktrail.masks.candidate import Candidate
 from masktrail.masks.canvas import Canvas
 from masktrail.masks.crops import CROP_SIZES, choose_sizes, cut, revise_sizes
 from masktrail.masks.evidence import gather_cues
 from masktrail.masks.rivalry import distinct_masks, gives_way
-from masktrail.masks.search import probe_boxes
-from masktrail.masks.selection import Pair, detected_changes_less
+from masktrail.masks.search import cover_mask, probe_boxes
+from masktrail.masks.selection import Pair, blended, detected_changes_less
 from masktrail.masks.settings import MaskSettings
 from masktrail.patch import Patch
 from masktrail.tracking.camera import CameraMotion
@@ -119,3 +120,31 @@ def test_a_detection_with_the_mask_of_a_surer_one_is_dropped():
     boxes = (0, 0, 40, 80), (2, 0, 42, 80), (10, 10, 30, 30)
     patches = [candidate(box).patch for box in boxes]
     assert distinct_masks(patches, np.array([0.4, 0.9, 0.2])).tolist() == [False, True, True]
+
+
+def test_restless_objects_get_the_pixels_that_are_short():
+    boxes, rows = np.tile([0.0, 0, 200, 300], (8, 1)) + np.arange(8)[:, None] * 300, np.arange(8)
+    budget = CropBudget(MaskSettings(), 8)
+    assert len(set(budget.for_tracks(rows, boxes, np.zeros(8, int)))) == 1
+    for _ in range(10):
+        budget.note(rows.tolist(), np.array([0.6] + [0.98] * 7))
+    sizes = budget.for_tracks(rows, boxes, np.zeros(8, int))
+    assert sizes[0] > sizes[1:].max()
+    assert (sizes**2).sum() <= MaskSettings().budget
+    assert budget.for_boxes(boxes[::-1]).tolist() == sizes[::-1].tolist()
+
+
+def test_a_blend_follows_the_surer_mask_and_ignores_a_stray_one():
+    detected = candidate((20, 20, 60, 80))
+    detected.claims[20:80, 60:70], detected.claims[20:80, 10:20] = 140, 120
+    propagated, stray = candidate((10, 20, 60, 80)), candidate((70, 20, 120, 80))
+    patch = blended(Pair(propagated, detected, 0, 0.9)).patch
+    assert Patch.around(patch.mask, patch.x, patch.y).box.tolist() == [10, 20, 60, 80]
+    assert blended(Pair(stray, detected, 0, 0.9)) is detected
+
+
+def test_a_box_grows_to_hold_its_mask_and_never_shrinks():
+    found = candidate((10, 20, 60, 80))
+    found.box = np.array([30.0, 10, 50, 100])
+    cover_mask(found)
+    assert found.box.tolist() == [10, 10, 60, 100]

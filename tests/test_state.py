@@ -20,7 +20,7 @@ STORED = Path(__file__).with_name("stored")
 @pytest.fixture(scope="module")
 def parts():
     with Tracker(detector="none") as tracker:
-        return tracker.parts
+        yield tracker.parts
 
 
 @pytest.fixture

@@ -41,10 +41,12 @@ class Parts:
         labels = detector.labels if detector else COCO_LABELS
         wanted = np.flatnonzero(wanted_classes(labels, config.classes))
         folder = config.models or SHIPPED
+        propagator = CropStm(backend, folder / "stm", threads)
+        propagator.prepare(config.masks.memory_slots)
         return cls(
             backend=backend,
             detector=detector,
-            propagator=CropStm(backend, folder / "stm", threads),
+            propagator=propagator,
             selector=open_selector(config.masks.selection, backend, folder),
             matcher=open_matcher(config.tracks, backend, config.models),
             labels=labels,

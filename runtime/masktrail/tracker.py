@@ -56,7 +56,7 @@ class Tracker:
         self.config = load_config(
             config, settings, classes=classes, detector=detector, backend=backend
         )
-        self.parts = parts or Parts.load(self.config)
+        self.parts, self._owns_parts = parts or Parts.load(self.config), parts is None
         self.backend = self.parts.backend
         spacing = self.parts.detector.spacing if self.parts.detector else 1
         self.keyframe_spacing = self.config.keyframes.every or spacing
@@ -180,7 +180,12 @@ class Tracker:
         self._camera.thumbnail = saved["thumbnail"]
 
     def close(self) -> None:
+        """Stop the detector's thread, and free what is held on a GPU, but no shared parts."""
         self._worker.shutdown(cancel_futures=True)
+        if self._masks:
+            self._masks.close()
+        if self._owns_parts:
+            self.backend.close()
 
     def _advance(self, frame: Frame, answer: "Future[Detections] | None") -> Result:
         image, tracks, masks = frame.image, self._tracks, self._masks

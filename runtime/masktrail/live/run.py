@@ -29,6 +29,7 @@ class Run:
         at_once = max(usable_cores() // _CORES_FOR_A_DETECTION, 1)
         self._detecting = ThreadPoolExecutor(at_once, "masktrail-detector")
         with ExitStack() as stack:
+            stack.callback(self.parts.backend.close)
             stack.callback(self._detecting.shutdown, cancel_futures=True)
             self.channels = [
                 stack.enter_context(closing(self._open(job, patient=len(jobs) > 1))) for job in jobs

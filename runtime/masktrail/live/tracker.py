@@ -18,13 +18,11 @@ from masktrail.tracking import motion
 
 
 class LiveTracker(Tracker):
-    def __init__(
-        self, config: Config, parts: Parts | None = None, detecting: Executor | None = None
-    ) -> None:
-        """Trackers that share `parts` should share `detecting`, which runs the detector."""
-        super().__init__(config, parts=parts or Parts.load(config, live=True))
+    def __init__(self, config: Config, parts: Parts, detecting: Executor) -> None:
+        """Trackers that share `parts` share `detecting` too, which runs the detector."""
+        super().__init__(config, parts=parts)
         self.governor = Governor(config.live.latency)
-        self._lookout = Lookout(self._sight, detecting or self._worker)
+        self._lookout = Lookout(self._sight, detecting)
 
     def keep_up(self, frame: Frame) -> Result:
         """Track a frame of any size, without waiting for the detector. The image is kept."""

@@ -199,6 +199,9 @@ class MaskStream:
         patches = [self.shown.get(row, _NO_MASK) for row in rows.tolist()]
         return patches, [chosen.get(row) for row in rows.tolist()]
 
+    def close(self) -> None:
+        self._memory.close()
+
     def dump(self) -> Record:
         objects = {
             str(row): {
