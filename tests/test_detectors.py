@@ -142,7 +142,7 @@ def test_yolo_without_names_numbers_its_classes(tmp_path):
     ("fault", "message"),
     [
         ({"transposed": True, "names": NAMES}, r"got \(1, 50, 6\)"),
-        ({"transposed": True}, "without built-in NMS"),
+        ({"transposed": True}, "if its metadata says end2end or nms"),
         ({"shape": (1, 64, 64, 3)}, "expected an input"),
         ({"task": "pose"}, "its task is pose"),
         ({"names": "dict(a=1)"}, "'names'"),

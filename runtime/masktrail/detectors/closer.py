@@ -5,13 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from masktrail.arrays import Bools, Floats, Image, Ints
-from masktrail.boxes import box_areas, box_intersections
+from masktrail.boxes import box_areas, box_intersections, box_iou
 from masktrail.detections import Detections
 from masktrail.detectors.base import Detector
-from masktrail.detectors.suppression import without_duplicates
 
-_SHARE = 0.5  # of the frame's width and height that the window takes
-_SMALL = 0.1  # the root of a box's share of the frame
+_SHARE = 0.4  # of the frame's width and height that the window takes
+_SMALL = 0.14  # the root of a box's share of the frame
 _EDGE = 0.015  # of the window; a box that comes nearer to its edge may be cut off
 _PLACES = 9  # of the window, along each side
 _SAME_IOU = 0.5
@@ -20,7 +19,7 @@ _SURE = 0.5
 
 
 class CloserLook:
-    """Any detector, with a second pass on an enlarged window. Large objects stay as they were."""
+    """Any detector, with a second pass on an enlarged window."""
 
     def __init__(self, detector: Detector) -> None:
         self._detector = detector
@@ -59,8 +58,14 @@ def merged(first: Detections, second: Detections, window: Ints, size: Ints) -> D
     large = first[~_are_small(first.boxes, size) & (first.scores >= _SURE)]
     inside = box_intersections(second.boxes, large.boxes) > _PART * box_areas(second.boxes)[:, None]
     second = second[~(inside & (second.classes[:, None] == large.classes)).any(axis=1)]
-    both = _joined(first, second)
-    return without_duplicates(both, _SAME_IOU)
+    same = (box_iou(first.boxes, second.boxes) > _SAME_IOU) & (
+        first.classes[:, None] == second.classes
+    )
+    closer_wins = first.scores[:, None] < second.scores
+    both = _joined(
+        first[~(same & closer_wins).any(axis=1)], second[~(same & ~closer_wins).any(axis=0)]
+    )
+    return both[np.argsort(-both.scores, kind="stable")]
 
 
 def _are_small(boxes: Floats, size: Ints) -> Bools:

@@ -1,7 +1,7 @@
 """`detector.json`: what the runtime must know of an exported detector besides its graph.
 
-The graph takes `image`, (1, height, width, 3) RGB uint8, resized as described here. It gives
-`probabilities`, (1, objects, labels), and `boxes`, (1, objects, 4) as corners from 0 to 1.
+The graph takes `image`, (1, height, width, 3) RGB floats up to 255, resized as described here.
+It gives `probabilities`, (1, objects, labels), and `boxes`, (1, objects, 4) as corners from 0 to 1.
 It may give `masks`, (1, objects, height, width), which are above zero on the object.
 """
 
@@ -57,10 +57,11 @@ class Resizing(Section):
     def network_input(self, image: Image) -> Array:
         size = self.shape(*image.shape[:2])[::-1]
         if self.antialias:
-            resized = np.asarray(PIL.Image.fromarray(image).resize(size, PIL.Image.BILINEAR))
-        else:
-            resized = cv2.resize(image, size, interpolation=cv2.INTER_LINEAR_EXACT)
-        return cv2.cvtColor(resized, cv2.COLOR_BGR2RGB)[None]
+            image = np.asarray(
+                PIL.Image.fromarray(image).resize(size, PIL.Image.Resampling.BILINEAR)
+            )
+        # The libraries that don't smooth don't round either.
+        return cv2.cvtColor(cv2.resize(image.astype(np.float32), size), cv2.COLOR_BGR2RGB)[None]
 
 
 class Description(Section):

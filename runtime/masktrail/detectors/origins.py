@@ -1,7 +1,9 @@
 """The models that need one `masktrail export`, and where the cache keeps what it makes of them."""
 
 import hashlib
+import os
 import re
+import shlex
 from pathlib import Path
 
 from masktrail.errors import InputError
@@ -11,18 +13,29 @@ from masktrail.models.folder import sha256_of
 HUB_PREFIX = "hf:"
 CHECKPOINT_SUFFIX = ".safetensors"
 CONFIGURATION = "config.json"
-PICKLE_SUFFIXES = (".pt", ".pth", ".bin", ".ckpt", ".pkl")
+SHIPPED_NAMES = ("detr", "hf:facebook/detr-resnet-50")
 
 _REPOSITORY = re.compile(r"\w[\w.-]{0,95}/\w[\w.-]{0,95}", re.ASCII)
 
 
+def path_of(name: str) -> Path:
+    return Path(os.path.expanduser(name))  # noqa: PTH111, since Path's own raises on ~nobody
+
+
 def needs_export(name: str) -> bool:
     """A transformers model on the hub or in a folder, or a checkpoint of Mask R-CNN."""
-    return (
-        name.startswith(HUB_PREFIX)
-        or name.lower().endswith(CHECKPOINT_SUFFIX)
-        or (Path(name).expanduser() / CONFIGURATION).is_file()
-    )
+    if name.startswith(HUB_PREFIX) or name.lower().endswith(CHECKPOINT_SUFFIX):
+        return True
+    return (path_of(name) / CONFIGURATION).is_file()
+
+
+def refuse_pickle(name: str) -> None:
+    if name.lower().endswith((".pt", ".pth", ".bin", ".ckpt", ".pkl")):
+        raise InputError(
+            f"detector {name} is a PyTorch file, which could run code when loaded. "
+            f"For YOLO, name what `yolo export model={shlex.quote(name)} format=onnx` makes; "
+            "for Mask R-CNN, save it as safetensors, as docs/detectors.md shows"
+        )
 
 
 def repository_of(name: str) -> str | None:
@@ -39,9 +52,9 @@ def cached_export(name: str) -> Path:
     exports = cache_folder() / "detectors"
     if repository := repository_of(name):
         return exports / "hub" / repository
-    path = Path(name).expanduser()
+    path = path_of(name)
     if not path.exists():
         raise InputError(f"detector file {path} does not exist")
-    patterns = ("config.json", "*processor_config.json", f"*{CHECKPOINT_SUFFIX}")
+    patterns = (CONFIGURATION, "*processor_config.json", f"*{CHECKPOINT_SUFFIX}")
     files = [path] if path.is_file() else [f for p in patterns for f in sorted(path.glob(p))]
     return exports / "local" / hashlib.sha256("".join(map(sha256_of, files)).encode()).hexdigest()

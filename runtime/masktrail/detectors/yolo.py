@@ -1,22 +1,25 @@
-"""A user's YOLOv8 or YOLO11 detector, as Ultralytics exports it to ONNX."""
+"""A user's YOLO detector or segmenter, as Ultralytics exports it to ONNX."""
 
 import ast
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
 import cv2
 import numpy as np
 
-from masktrail.arrays import Floats, Image
+from masktrail.arrays import Array, Floats, Image
 from masktrail.backends.base import Backend, Runner
 from masktrail.detections import Detections
-from masktrail.detectors.base import LOWEST_SCORE
 from masktrail.detectors.labels import COCO_LABELS, wanted_classes
+from masktrail.detectors.pasting import pasted
 from masktrail.detectors.settings import DetectorSettings
-from masktrail.detectors.suppression import corners, inside_frame, without_duplicates
+from masktrail.detectors.suppression import distinct_boxes, inside_frame
+from masktrail.detectors.yolo_outputs import Layout
 from masktrail.errors import InputError
+from masktrail.patch import Patch
 
 _DEFAULT_SIZE = 640
 _STRIDE = 32
@@ -41,10 +44,13 @@ class YoloDetector:
         # The file is tried on the CPU, since a GPU would build an engine just for that.
         self._runner = backend.host.load(path, threads)
         try:
-            self._read_layout(settings.size)
-            self.labels: Sequence[str] = _class_names(self._runner, self._count_classes())
+            self._read_input(settings.size)
+            self._layout = self._read_outputs()
+            self.labels: Sequence[str] = _class_names(self._runner, self._layout.classes)
         except InputError as fault:
-            raise InputError(f"{path} is not a YOLOv8 or YOLO11 detector: {fault}") from None
+            raise InputError(
+                f"{path} is not a YOLOv8, YOLO11 or YOLO26 detector: {fault}"
+            ) from None
         if backend.host is not backend:
             self._runner = backend.load(path, threads)
         self._wanted = wanted_classes(self.labels, classes)
@@ -52,17 +58,22 @@ class YoloDetector:
 
     def detect(self, image: Image) -> Detections:
         canvas, scale, offset = self._letterbox(image)
-        table = self._predict(canvas)[0]
-        table = table[:, table[4:].max(axis=0) >= LOWEST_SCORE].astype(np.float32)
-        boxes = (corners(table[:4].T) - offset) / scale
-        found = Detections(boxes, table[4:].max(axis=0), table[4:].argmax(axis=0))
-        found = without_duplicates(found[self._wanted[found.classes]], self._max_overlap)
+        table, *prototypes = self._predict(canvas)
+        found, weights = self._layout.read(table)
+        found = replace(found, boxes=(found.boxes - offset) / scale)
+        kept = np.flatnonzero(self._wanted[found.classes])
+        kept = kept[distinct_boxes(found[kept], self._max_overlap)]
+        found = found[kept]
+        if prototypes:
+            window = (np.array([0, 0, *canvas.shape[1::-1]]) - offset) / scale
+            boxes = found.boxes.clip(0, image.shape[1::-1] * 2)
+            found = replace(found, masks=_masks(prototypes[0][0], weights[kept], window, boxes))
         return inside_frame(found, image)
 
-    def _read_layout(self, size: int | None) -> None:
-        inputs, outputs = self._runner.inputs, self._runner.outputs
-        if len(inputs) != 1 or len(outputs) != 1:
-            raise InputError(f"expected one input and one output, got {[*inputs]} and {[*outputs]}")
+    def _read_input(self, size: int | None) -> None:
+        inputs = self._runner.inputs
+        if len(inputs) != 1:
+            raise InputError(f"expected one input, got {[*inputs]}")
         ((self._input, port),) = inputs.items()
         shape, self._dtype = port.shape, port.dtype
         if len(shape) != 4 or shape[0] not in (1, None) or shape[1] not in (3, None):
@@ -76,24 +87,19 @@ class YoloDetector:
         self._limits = [side or size or max(trained) for side in self._fixed]
         self._stride = _metadata(self._runner, "stride", int) or _STRIDE
 
-    def _count_classes(self) -> int:
+    def _read_outputs(self) -> Layout:
         """By a trial run, since a graph of free shape need not declare its output's."""
-        if (task := self._runner.metadata.get("task", "detect")) != "detect":
-            raise InputError(f"its task is {task}")
+        if (task := self._runner.metadata.get("task", "detect")) not in ("detect", "segment"):
+            raise InputError(f"its task is {task}; expected detect or segment")
         height, width = (side or 4 * self._stride for side in self._fixed)
         try:
-            shape = self._predict(np.zeros((height, width, 3), np.uint8)).shape
+            shapes = [out.shape for out in self._predict(np.zeros((height, width, 3), np.uint8))]
         except Exception as error:  # ONNX Runtime's errors share no narrower base
             raise InputError(f"it fails on an image of {width} x {height}: {error}") from None
-        # Graphs with built-in suppression and YOLOv5's have their boxes on the middle axis.
-        names = _metadata(self._runner, "names", dict)
-        rows, boxes = shape[1:] if len(shape) == 3 else (0, 0)
-        if not (rows == 4 + len(names) if names else 4 < rows < boxes):
-            raise InputError(
-                f"expected an output of shape (1, 4 + classes, boxes), got {shape}; "
-                "export it without built-in NMS"
-            )
-        return int(rows - 4)
+        # By its shape alone, a table of final boxes could be YOLOv5's raw one.
+        arguments = _metadata(self._runner, "args", dict) or {}
+        final = bool(_metadata(self._runner, "end2end", bool) or arguments.get("nms"))
+        return Layout.of(shapes, len(_metadata(self._runner, "names", dict) or ()), final)
 
     def _letterbox(self, image: Image) -> tuple[Image, Floats, Floats]:
         """The network's view, and the scale and offset that take a frame's box into it."""
@@ -108,12 +114,17 @@ class YoloDetector:
         canvas[top : top + height, left : left + width] = cv2.resize(image, (width, height))
         return canvas, np.tile((fitted / shape)[::-1], 2), np.array([left, top] * 2, float)
 
-    def _predict(self, canvas: Image) -> Floats:
-        """(1, 4 + classes, boxes): centre and size in the canvas, then a score for each class."""
+    def _predict(self, canvas: Image) -> list[Array]:
+        """The table of objects, and then the prototypes of masks, if there are any."""
         planes = np.stack(cv2.split(canvas)[::-1])[None]
         pixels = np.multiply(planes, 1 / 255, dtype=self._dtype)
-        (output,) = self._runner.run({self._input: pixels}).values()
-        return output
+        return sorted(self._runner.run({self._input: pixels}).values(), key=np.ndim)
+
+
+def _masks(prototypes: Array, weights: Floats, window: Floats, boxes: Floats) -> tuple[Patch, ...]:
+    """The prototypes span `window`, and each mask ends at its box."""
+    fields = np.tensordot(weights, prototypes.astype(np.float32, copy=False), 1)
+    return tuple(pasted(field, window, box) for field, box in zip(fields, boxes, strict=True))
 
 
 def _class_names(runner: Runner, count: int) -> list[str]:

@@ -1,7 +1,7 @@
 """The crop STM: a space-time memory network that sees only a crop around each object."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -24,6 +24,7 @@ STRIDE = 8  # crop pixels to a memory token
 ENTRY_WIDTH = 64
 _CLAIM_STEPS = 12  # to one unit of a logit
 _SMALLEST_SIDE = 2.0
+_TAKEN_CLAIM = 5 * _CLAIM_STEPS  # a detector's mask claims its pixels as a sure one of ours does
 
 
 class _Batch(NamedTuple):
@@ -46,6 +47,17 @@ class CropStm:
     def _memorise(self) -> Runner:
         # It runs once for an object, which is not worth an engine for each crop size.
         return self._load(self._backend.host, graph="memorise")
+
+    @cached_property
+    def _memorise_many(self) -> Runner:
+        """For a detector that makes masks, whose every object needs it on every keyframe."""
+        if self._backend.host is self._backend:
+            return self._memorise
+        runner = self._load(self._backend, graph="memorise")
+        for size in CROP_SIZES:
+            most = self._most(size)
+            runner.prepare({"crops": (most, size, size, 3), "priors": (most, 1, size, size)})
+        return runner
 
     def prepare(self, slots: int) -> None:
         for size in CROP_SIZES:
@@ -92,6 +104,27 @@ class CropStm:
                 "detected", image, batch.windows, batch.crops, batch.boxes, confidences, found
             )
         return _in_order(batches, candidates)
+
+    def take_masks(
+        self, image: Image, boxes: Floats, masks: Sequence[Patch], sizes: Ints
+    ) -> list[Candidate]:
+        # Only `segment` gives an appearance, and it pools under the mask that it makes itself.
+        candidates = self.segment(image, boxes, sizes)
+        batches = self._batches(image, boxes, sizes)
+        inputs = [{"crops": batch.crops, "priors": _priors(batch, masks)} for batch in batches]
+        results = self._memorise_many.run_all(inputs)
+        for batch, given, found in zip(batches, inputs, results, strict=True):
+            for index, place in enumerate(batch.which.tolist()):
+                if masks[place].area:
+                    candidates[place] = replace(
+                        _with_mask(candidates[place], masks[place]),
+                        crop_mask=given["priors"][index, 0] > 0,
+                        confidence=math.sqrt(found["quality"][index]),
+                        quality=float(found["quality"][index]),
+                        entry=found["entry"][index],
+                        verdict=found["verdict"][index],
+                    )
+        return candidates
 
     def memorise(self, crop: Array, mask: Bools) -> Floats:
         priors = mask[None, None].view(np.uint8)
@@ -142,6 +175,27 @@ def _nearest(side: int, size: int) -> Ints:
 
 def _filled(batch: _Batch) -> Array:
     return filled(to_window(batch.boxes, batch.windows), batch.crops.shape[1])
+
+
+def _priors(batch: _Batch, masks: Sequence[Patch]) -> Array:
+    """(N, 1, size, size) uint8: the masks as the crops show them."""
+    priors = np.zeros((len(batch.which), 1, *batch.crops.shape[1:3]), np.uint8)
+    for prior, window, place in zip(priors, batch.windows, batch.which.tolist(), strict=True):
+        if (patch := masks[place]).area:
+            shifted = window - np.tile(patch.box[:2], 2)
+            prior[0] = cut(patch.mask * np.uint8(255), shifted, prior.shape[1:]) > EVEN_ODDS
+    return priors
+
+
+def _with_mask(candidate: Candidate, patch: Patch) -> Candidate:
+    """Its claims are a square of the frame's own pixels, so the mask stays exact."""
+    height, width = patch.mask.shape
+    side = max(height, width) + 2
+    left, top = (side - width) // 2, (side - height) // 2
+    claims = np.full((side, side), EVEN_ODDS - _TAKEN_CLAIM, np.uint8)
+    claims[top : top + height, left : left + width][patch.mask] = EVEN_ODDS + 1 + _TAKEN_CLAIM
+    x, y = patch.x - left, patch.y - top
+    return replace(candidate, window=np.array([x, y, x + side, y + side], float), claims=claims)
 
 
 def _in_order(batches: list[_Batch], candidates: list[Candidate]) -> list[Candidate]:

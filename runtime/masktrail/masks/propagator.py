@@ -1,11 +1,13 @@
 """The contract that every mask model keeps."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
 from masktrail.arrays import Array, Bools, Floats, Image, Ints
 from masktrail.backends.base import Bank, Tensor
 from masktrail.masks.candidate import Candidate
+from masktrail.patch import Patch
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,11 @@ class Propagator(Protocol):
 
     def segment(self, image: Image, boxes: Floats, sizes: Ints) -> list[Candidate]:
         """Make a mask of the object in each box. The candidates may be kept, on any thread."""
+
+    def take_masks(
+        self, image: Image, boxes: Floats, masks: Sequence[Patch], sizes: Ints
+    ) -> list[Candidate]:
+        """As `segment`, but with a detector's own masks. Only for an empty one is a mask made."""
 
     def adopt(self, image: Image, mask: Bools, size: int) -> Candidate:
         """Take a frame-sized mask, which is not empty, exactly as it is."""

@@ -38,7 +38,7 @@ def ranges_file(folder: Path, graph: str) -> Path:
 def weights_digest(folder: Path) -> str:
     """The checkpoint's SHA-256. With a manifest, the checkpoint itself is not needed."""
     manifest = _read_manifest(folder)
-    return manifest.sha256 if manifest else _sha256(weights_file(folder))
+    return manifest.sha256 if manifest else sha256_of(weights_file(folder))
 
 
 def weights_file(folder: Path) -> Path:
@@ -50,7 +50,7 @@ def weights_file(folder: Path) -> Path:
         return path
     if not path.is_file():
         path = _download(manifest, path)
-    if _sha256(path) != manifest.sha256:
+    if sha256_of(path) != manifest.sha256:
         raise MasktrailError(
             f"{path.resolve()} is not {manifest.file} of {manifest.repository}: "
             f"its SHA-256 should be {manifest.sha256}. Delete it and try again"
@@ -86,7 +86,7 @@ def _download(manifest: Manifest, by_hand: Path) -> Path:
         ) from error
 
 
-def _sha256(path: Path) -> str:
+def sha256_of(path: Path) -> str:
     digest = hashlib.sha256()
     with path.open("rb") as file:
         while block := file.read(1 << 20):

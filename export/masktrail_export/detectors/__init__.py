@@ -1,0 +1,1 @@
+"""Other libraries' detectors, exported to model folders."""
