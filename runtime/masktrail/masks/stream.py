@@ -101,8 +101,11 @@ class MaskStream:
 
     def segment(self, image: Image, detections: Detections) -> tuple[Detections, list[Candidate]]:
         """The detections that are no duplicates, and their masks. Any thread may call it."""
-        boxes = detections.boxes
-        detected = self._propagator.segment(image, boxes, self.budget.for_boxes(boxes))
+        boxes, sizes = detections.boxes, self.budget.for_boxes(detections.boxes)
+        if detections.masks is None:
+            detected = self._propagator.segment(image, boxes, sizes)
+        else:
+            detected = self._propagator.take_masks(image, boxes, detections.masks, sizes)
         distinct = distinct_masks([item.patch for item in detected], detections.scores)
         return detections[distinct], list(compress(detected, distinct))
 
