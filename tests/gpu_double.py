@@ -29,6 +29,7 @@ OPERATORS = {
     "Div", "Expand", "Gather", "Gemm", "LayerNormalization", "MatMul", "MaxPool", "Mul", "Pow",
     "QuantizeLinear", "ReduceL2", "ReduceMax", "ReduceMean", "ReduceSum", "Relu", "Reshape",
     "Resize", "Shape", "Sigmoid", "Slice", "Softmax", "Split", "Sub", "Transpose",
+    "Exp", "GridSample", "TopK", "Unsqueeze",
 }  # fmt: skip
 
 gpu = None  # the GpuDouble in use

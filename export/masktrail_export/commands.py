@@ -1,5 +1,7 @@
 """`masktrail train` and `masktrail export`. Torch is imported only when one of them runs."""
 
+import math
+import shlex
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
@@ -11,25 +13,97 @@ from masktrail.config import load_config, parse_overrides
 from masktrail.errors import InputError, MasktrailError
 
 _DATA_HELP = "The folder of data sets that docs/models.md lays out."
-Data = Annotated[Path, typer.Argument(help=_DATA_HELP)]
-Work = Annotated[Path, typer.Option(help="Where labels, checkpoints and trained weights are kept.")]
-_WORK = Path("runs/train")
+_WORK_HELP = "Where labels, checkpoints and trained weights are kept."
+Work = Annotated[Path, typer.Option(help=_WORK_HELP)]
+_WORK, _DETECTOR = Path("runs/train"), Path("runs/detector")
 
 
 def train(
-    data: Data,
-    work: Work = _WORK,
-    minutes: Annotated[float, typer.Option(min=0.01, help="The STM's training time.")] = 15,
+    data: Annotated[
+        str, typer.Argument(metavar="DATA|detector", help=f"{_DATA_HELP} Or the word detector.")
+    ],
+    sources: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="SOURCE",
+            help="For a detector: videos without labels, or labels in COCO's or YOLO's format.",
+        ),
+    ] = None,
+    minutes: Annotated[
+        float,
+        typer.Option(min=0.01, help="The STM's training time, or a detector's with its labelling."),
+    ] = 15,
+    work: Annotated[
+        Path | None, typer.Option(help=f"DATA: {_WORK_HELP} [default: {_WORK}]")
+    ] = None,
     start: Annotated[
         Path | None,
-        typer.Option(exists=True, dir_okay=False, help="An stm.safetensors to go on from."),
+        typer.Option(exists=True, dir_okay=False, help="DATA: An stm.safetensors to go on from."),
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(help=f"Detector: The folder to write. [default: {_DETECTOR}]")
+    ] = None,
+    classes: Annotated[
+        str | None, typer.Option(metavar="A,B", help="Detector: Learn only these classes.")
+    ] = None,
+    size: Annotated[
+        int | None,
+        typer.Option(
+            min=64, max=2048, help="Detector: Its input size. By default, as the objects need."
+        ),
+    ] = None,
+    images: Annotated[
+        Path | None,
+        typer.Option(exists=True, file_okay=False, help="Detector: The images of a COCO file."),
+    ] = None,
+    max_frames: Annotated[
+        int | None, typer.Option(min=1, help="Detector: Use only the start of each video.")
+    ] = None,
+    teacher: Annotated[
+        str | None,
+        typer.Option(help="Detector: What labels the videos, as for --detector. [default: detr]"),
+    ] = None,
+    teacher_size: Annotated[
+        int | None,
+        typer.Option(min=64, max=2048, help="Detector: The teacher's input size. [default: 768]"),
     ] = None,
 ) -> None:
-    """Train every model, on a GPU if there is one. Run it again to resume."""
-    _check(data)
+    """Train every model from DATA, or a detector for your camera or classes.
+
+    It uses a GPU if there is one. Run it again to resume.
+    """
+    if not math.isfinite(minutes):
+        raise InputError(f"--minutes must be a finite number, got {minutes}")
+    if data == "detector":
+        if work or start:
+            raise InputError("--work and --start go with DATA only; a detector is kept in --out")
+        if not sources:
+            raise InputError("`train detector` needs a video, or labels in COCO's or YOLO's format")
+        _check_libraries("torch", "torchvision", "onnxscript")
+        from masktrail_export.hlrnet.job import Job
+        from masktrail_export.hlrnet.pipeline import train_detector
+
+        job = Job(
+            sources,
+            out or _DETECTOR,
+            minutes,
+            classes=load_config(overrides={"classes": classes}).classes,
+            size=size,
+            images=images,
+            max_frames=max_frames,
+            teacher=teacher,
+            teacher_size=teacher_size,
+        )
+        typer.echo(train_detector(job).summary(), err=True)
+        typer.echo(f"Track with: --detector {shlex.quote(str(job.out))}", err=True)
+        return
+    if sources or out or classes or size or images or max_frames or teacher or teacher_size:
+        raise InputError("sources and a detector's options go with `train detector` only")
+    _check(Path(data))
     from masktrail_export.chain import train_all
 
-    typer.echo(f"Track with: --set models={train_all(data, work, minutes, start)}", err=True)
+    models = train_all(Path(data), work or _WORK, minutes, start)
+    typer.echo(f"Track with: --set models={models}", err=True)
 
 
 def export(
@@ -61,7 +135,11 @@ def export(
     settings: SetOption = None,
     detector: DetectorOption = None,
 ) -> None:
-    """Export trained models to ONNX, compare them with PyTorch and find their INT8 ranges."""
+    """Export trained models to ONNX, compare them with PyTorch and find their INT8 ranges.
+
+    `export --detector NAME [OUT]` instead prepares a transformers detector or Mask R-CNN, in the
+    cache or in OUT.
+    """
     if engines:
         if data or detr:
             raise InputError("--engines takes no DATA, OUT or --detr; engines go to the cache")
@@ -70,10 +148,17 @@ def export(
         chosen = load_config(config, parse_overrides(settings or []), detector=detector)
         build_engines(chosen, frame_sizes or [])
         return
-    if frame_sizes or settings or detector or config != "default":
-        raise InputError("--frame-size, --config, --set and --detector go with --engines only")
+    if frame_sizes or settings or config != "default":
+        raise InputError("--frame-size, --config and --set go with --engines only")
+    if detector:
+        if out or detr:
+            raise InputError("--detector takes one folder to write, or none, and no --detr")
+        from masktrail_export.detectors.command import export_named_detector
+
+        export_named_detector(detector, data)
+        return
     if not (data and out):
-        raise InputError("give DATA and OUT, or --engines")
+        raise InputError("give DATA and OUT, --detector, or --engines")
     _check(data)
     from masktrail_export.chain import export_all
     from masktrail_export.detr import export_detr
@@ -84,9 +169,13 @@ def export(
         export_all(data, work, out)
 
 
-def _check(data: Path) -> None:
-    if missing := [name for name in ("torch", "timm", "transformers") if not find_spec(name)]:
+def _check_libraries(*names: str) -> None:
+    if missing := [name for name in names if not find_spec(name)]:
         raise MasktrailError(f'{missing[0]} is missing: pip install ".[export]" in the checkout')
+
+
+def _check(data: Path) -> None:
+    _check_libraries("torch", "timm", "transformers")
     for part in ("davis/train", "coco", "clips", "mot-train", "detections"):
         if not (data / part).is_dir():
             raise InputError(f"{data} has no {part}/; docs/models.md says what it must hold")
