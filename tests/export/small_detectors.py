@@ -7,7 +7,6 @@ from torchvision.models import detection
 from torchvision.models.detection.backbone_utils import BackboneWithFPN
 
 from masktrail_export.detectors.agreement import trial_frames
-from masktrail_export.detectors.source import rgb_planes
 
 NAMES = {0: "N/A", 1: "cat", 2: "dog", 3: "N/A", 4: "bird"}
 LABELS = {"id2label": NAMES, "label2id": {name: index for index, name in NAMES.items()}}
@@ -33,19 +32,21 @@ def enlivened(model, processor=None):
     So each layer is drawn anew, and then centred and scaled on what it gives for a real frame.
     """
     torch.manual_seed(0)
-    pending = set()
+    pending, names = set(), {module: name for name, module in model.named_modules()}
 
-    def standardise(layer, _inputs, output):
+    def standardise(layer, inputs, output):
         if layer not in pending:
             return None
         pending.remove(layer)
         values = output if isinstance(layer, nn.Linear) else output.movedim(1, -1)
         mean = values.flatten(0, -2).mean(dim=0) * (layer.bias is not None)
-        scale = (0.5 if len(mean) % 4 == 0 else 1.5) / (values - mean).std().clamp(min=0.05)
+        # Sharp attention sets the queries apart, and spread logits give sure objects.
+        sharp = names[layer].endswith(("q_proj", "k_proj")) or len(mean) in (5, 6)
+        scale = (2 if sharp else 0.5) / (values - mean).std().clamp(min=0.05)
         layer.weight *= scale
         if layer.bias is not None:
             layer.bias.copy_((layer.bias - mean) * scale)
-        return layer.forward(*_inputs)
+        return layer.forward(*inputs)
 
     for module in model.modules():
         if isinstance(module, nn.Conv2d | nn.ConvTranspose2d | nn.Linear):
@@ -54,7 +55,7 @@ def enlivened(model, processor=None):
         if isinstance(module, nn.Embedding):
             nn.init.normal_(module.weight, std=2)
     hooks = [layer.register_forward_hook(standardise) for layer in pending]
-    frame = rgb_planes(trial_frames()[0])
+    frame = torch.from_numpy(trial_frames()[0]).permute(2, 0, 1).flip(0)
     with torch.no_grad():
         model.eval()(
             processor(frame, return_tensors="pt").pixel_values if processor else [frame / 255]

@@ -18,7 +18,7 @@ from masktrail.detectors.description import Description, Resizing
 from masktrail.errors import InputError
 from masktrail.patch import Patch
 from masktrail_export.detectors.mask_rcnn_graph import MaskRcnnGraph
-from masktrail_export.detectors.source import Source, rgb_planes
+from masktrail_export.detectors.source import Source
 
 _CLASS_BIAS = "roi_heads.box_predictor.cls_score.bias"
 _ONLY_IN_V2 = "rpn.head.conv.1.0.weight"
@@ -89,7 +89,7 @@ def _as_the_coco_weights_need(model: Any, weights: dict[str, torch.Tensor]) -> N
 
 @torch.inference_mode()
 def _reference(model: Any, used: list[int], image: Image) -> Detections:
-    (found,) = model([rgb_planes(image) / 255])
+    (found,) = model([torch.from_numpy(image).permute(2, 0, 1).flip(0) / 255])
     masks = tuple(Patch.around(mask) for mask in (found["masks"][:, 0] > 0.5).numpy())
     classes = np.array([[*used, label].index(label) for label in found["labels"].tolist()], int)
     everything = Detections(found["boxes"].numpy(), found["scores"].numpy(), classes, masks)

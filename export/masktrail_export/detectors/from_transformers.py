@@ -7,6 +7,7 @@ from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
+import PIL.Image
 import torch
 import transformers
 from safetensors.torch import load_file
@@ -23,7 +24,6 @@ from masktrail_export.detectors.source import (
     LEAST_PROBABILITY,
     Normalisation,
     Source,
-    rgb_planes,
 )
 
 _WEIGHTS = "model.safetensors"
@@ -156,7 +156,7 @@ def _resizing(processor: Any, normalisation: Normalisation, name: str) -> Resizi
         sides = size[first], size[second]
         shape = 3 * max(sides) // 2, 2 * max(sides), 3
         noise = np.random.default_rng(0).integers(0, 256, shape, np.uint8)
-        theirs = processor(images=rgb_planes(noise), do_pad=False, return_tensors="pt").pixel_values
+        theirs = processor(images=_picture(noise), do_pad=False, return_tensors="pt").pixel_values
         for antialias in (True, False):
             resizing = Resizing(rule=rule, sides=sides, antialias=antialias)
             ours = normalisation(torch.from_numpy(resizing.network_input(noise)))
@@ -170,9 +170,13 @@ def _resizing(processor: Any, normalisation: Normalisation, name: str) -> Resizi
     )
 
 
+def _picture(image: Image) -> PIL.Image.Image:
+    return PIL.Image.fromarray(image[:, :, ::-1])
+
+
 @torch.inference_mode()
 def _reference(graph: _Graph, processor: Any, resizing: Resizing, image: Image) -> Detections:
-    outputs = graph.model(**processor(images=rgb_planes(image), return_tensors="pt"))
+    outputs = graph.model(**processor(images=_picture(image), return_tensors="pt"))
     size = np.array(image.shape[:2])
     if graph.padded:  # the processor teaches such a model boxes that go by the padded image
         size = size * graph.padded / resizing.shape(*image.shape[:2])

@@ -36,8 +36,3 @@ class Normalisation(nn.Module):
 
     def forward(self, image: Tensor) -> Tensor:
         return image.permute(0, 3, 1, 2) * self.scale + self.shift
-
-
-def rgb_planes(image: Image) -> Tensor:
-    """(3, height, width) uint8, as the libraries take an image."""
-    return torch.from_numpy(image).permute(2, 0, 1).flip(0)

@@ -66,7 +66,7 @@ class YoloDetector:
         found = found[kept]
         if prototypes:
             window = (np.array([0, 0, *canvas.shape[1::-1]]) - offset) / scale
-            boxes = found.boxes.clip(0, image.shape[1::-1] * 2)
+            boxes = np.ceil(found.boxes).clip(0, image.shape[1::-1] * 2)  # as Ultralytics rounds
             found = replace(found, masks=_masks(prototypes[0][0], weights[kept], window, boxes))
         return inside_frame(found, image)
 

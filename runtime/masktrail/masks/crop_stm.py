@@ -15,6 +15,7 @@ from masktrail.backends.base import Backend, Bank, Runner, Tensor, square_of
 from masktrail.masks.candidate import EVEN_ODDS, Candidate
 from masktrail.masks.crops import CROP_SIZES, cut, filled, from_window, to_window, windows_around
 from masktrail.masks.propagator import Search
+from masktrail.masks.taken import Taken
 from masktrail.models.folder import weights_digest
 from masktrail.models.store import load_graph
 from masktrail.patch import Patch
@@ -24,7 +25,6 @@ STRIDE = 8  # crop pixels to a memory token
 ENTRY_WIDTH = 64
 _CLAIM_STEPS = 12  # to one unit of a logit
 _SMALLEST_SIDE = 2.0
-_TAKEN_CLAIM = 5 * _CLAIM_STEPS  # a detector's mask claims its pixels as a sure one of ours does
 
 
 class _Batch(NamedTuple):
@@ -108,7 +108,8 @@ class CropStm:
     def take_masks(
         self, image: Image, boxes: Floats, masks: Sequence[Patch], sizes: Ints
     ) -> list[Candidate]:
-        # Only `segment` gives an appearance, and it pools under the mask that it makes itself.
+        # Appearance and quality stay those of our own mask for the box: only `segment` gives an
+        # appearance, and the quality head takes any hard-edged mask for perfect.
         candidates = self.segment(image, boxes, sizes)
         batches = self._batches(image, boxes, sizes)
         inputs = [{"crops": batch.crops, "priors": _priors(batch, masks)} for batch in batches]
@@ -116,14 +117,13 @@ class CropStm:
         for batch, given, found in zip(batches, inputs, results, strict=True):
             for index, place in enumerate(batch.which.tolist()):
                 if masks[place].area:
-                    candidates[place] = replace(
-                        _with_mask(candidates[place], masks[place]),
+                    rough = replace(
+                        candidates[place],
                         crop_mask=given["priors"][index, 0] > 0,
-                        confidence=math.sqrt(found["quality"][index]),
-                        quality=float(found["quality"][index]),
                         entry=found["entry"][index],
                         verdict=found["verdict"][index],
                     )
+                    candidates[place] = Taken.of(rough, masks[place])
         return candidates
 
     def memorise(self, crop: Array, mask: Bools) -> Floats:
@@ -185,17 +185,6 @@ def _priors(batch: _Batch, masks: Sequence[Patch]) -> Array:
             shifted = window - np.tile(patch.box[:2], 2)
             prior[0] = cut(patch.mask * np.uint8(255), shifted, prior.shape[1:]) > EVEN_ODDS
     return priors
-
-
-def _with_mask(candidate: Candidate, patch: Patch) -> Candidate:
-    """Its claims are a square of the frame's own pixels, so the mask stays exact."""
-    height, width = patch.mask.shape
-    side = max(height, width) + 2
-    left, top = (side - width) // 2, (side - height) // 2
-    claims = np.full((side, side), EVEN_ODDS - _TAKEN_CLAIM, np.uint8)
-    claims[top : top + height, left : left + width][patch.mask] = EVEN_ODDS + 1 + _TAKEN_CLAIM
-    x, y = patch.x - left, patch.y - top
-    return replace(candidate, window=np.array([x, y, x + side, y + side], float), claims=claims)
 
 
 def _in_order(batches: list[_Batch], candidates: list[Candidate]) -> list[Candidate]:
