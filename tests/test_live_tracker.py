@@ -28,17 +28,17 @@ class RedBallDetector:
 
 class LateExecutor:
     def __init__(self, frames):
-        self._frames, self._waiting, self.submitted = frames, [], 0
+        self._frames, self._waiting = frames, []
 
     def submit(self, work):
-        self.submitted += 1
         self._waiting.append([self._frames, Future(), work()])
+        self._waiting[-1][1].set_running_or_notify_cancel()
         return self._waiting[-1][1]
 
     def next_frame(self):
         for job in self._waiting:
             job[0] -= 1
-            if not job[0] and not job[1].cancelled():
+            if not job[0]:
                 job[1].set_result(job[2])
 
 
@@ -63,16 +63,16 @@ def events_of(results):
     return [(event.type, event.id) for result in results for event in result.events]
 
 
-@pytest.mark.parametrize("late", [1, 4, 7])
-def test_a_late_answer_lands_where_the_object_is_now(parts, late):
-    images, masks = zip(*(ball_frame(60 + 4 * n) for n in range(40)), strict=True)
+@pytest.mark.parametrize(("late", "speed"), [(1, 4), (4, 4), (7, 12), (12, 10)])
+def test_a_late_answer_lands_where_the_object_is_now(parts, late, speed):
+    images, masks = zip(*(ball_frame(35 + speed * n) for n in range(25)), strict=True)
     results = watch(parts, images, late)
     assert events_of(results) == [("start", 1)]
-    assert [len(result) for result in results] == [0] * late + [1] * (40 - late)
+    assert [len(result) for result in results] == [0] * late + [1] * (25 - late)
     assert results[late].keyframe
-    for n in range(late + 3, 40):
+    for n in range(late + 1, 25):
         assert iou(results[n].masks[0], masks[n]) > 0.85
-        assert np.abs(results[n].boxes[0] - ball_row(60 + 4 * n)[:4]).max() < 7
+        assert np.abs(results[n].boxes[0] - ball_row(35 + speed * n)[:4]).max() < 8
 
 
 def test_a_detector_that_never_answers_stalls_no_frame(parts):

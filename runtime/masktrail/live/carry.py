@@ -7,6 +7,7 @@ import numpy as np
 from masktrail.arrays import Bools, Floats
 from masktrail.boxes import box_centres, box_iou
 from masktrail.detections import Detections
+from masktrail.live.chase import chase
 from masktrail.live.lookout import Scene, Sighting
 from masktrail.masks.candidate import Candidate
 from masktrail.patch import Patch
@@ -16,11 +17,8 @@ _SAME_PLACE_IOU = 0.3
 
 
 def carried(sighting: Sighting, table: TrackTable) -> tuple[Detections, list[Candidate]]:
-    """Each detection and its mask move as far as the track has that lay on them."""
-    scene, detections = sighting.scene, sighting.detections
-    kept = _survivors(scene, table)
-    then, now = scene.boxes[kept], table.boxes[scene.rows[kept]]
-    shifts = np.tile(_shifts(detections.boxes, then, now), 2)
+    """A detection and its mask move as far as the track under them has, or else their pixels."""
+    detections, shifts = sighting.detections, np.tile(_shifts(sighting, table), 2)
     masks = [
         replace(mask, window=mask.window + shift, box=mask.box + shift)
         for mask, shift in zip(sighting.masks, shifts, strict=True)
@@ -38,10 +36,16 @@ def _survivors(scene: Scene, table: TrackTable) -> Bools:
     return np.asarray(table.live[scene.rows] & (table.born_at[scene.rows] == scene.born_at))
 
 
-def _shifts(found: Floats, then: Floats, now: Floats) -> Floats:
-    if not len(then) or not len(found):
-        return np.zeros((len(found), 2))
-    overlaps = box_iou(found, then)
-    moves = (box_centres(now) - box_centres(then))[overlaps.argmax(axis=1)]
-    shifts: Floats = moves * (overlaps.max(axis=1, keepdims=True) >= _SAME_PLACE_IOU)
-    return shifts
+def _shifts(sighting: Sighting, table: TrackTable) -> Floats:
+    scene, boxes = sighting.scene, sighting.detections.boxes
+    shown = np.isin(scene.rows, list(scene.patches))
+    followed = _survivors(scene, table) & shown & table.visible[scene.rows]
+    then, now = scene.boxes[followed], table.boxes[scene.rows[followed]]
+    moves = box_centres(now) - box_centres(then)
+    shifts = [
+        moves[overlaps.argmax()]
+        if overlaps.max(initial=0) >= _SAME_PLACE_IOU
+        else chase(mask, scene.frame.time, sighting.later)
+        for mask, overlaps in zip(sighting.masks, box_iou(boxes, then), strict=True)
+    ]
+    return np.reshape(shifts, (-1, 2))

@@ -1,9 +1,10 @@
 """What to give up so that frames stay on time: first detail, then keyframes too."""
 
 _LEAST_DETAIL = 0.05
-_REST_BELOW = 0.25  # of detail; there most crops are as small as they can be
-_HIGH, _LOW = 0.8, 0.6  # shares of the time that a frame may take
-_CUT, _RAISE = 0.92, 1.015  # for each frame
+# Shares of the time that a frame may take. Above the first, work is given up; below the second,
+# it is taken back.
+_DETAIL_LOADS, _KEYFRAME_LOADS = (0.8, 0.6), (0.9, 0.8)
+_CUT, _RAISE, _REST_STEP = 0.92, 1.015, 0.03  # for each frame
 _SMOOTHING = 0.2
 _WORST_LOAD = 2.0  # so that one hiccup costs little
 
@@ -13,17 +14,17 @@ class Governor:
         self._latency = latency
         self._load = 0.0
         self.detail = 1.0  # the share of crop pixels to use
-
-    @property
-    def rest(self) -> float:
-        """From 0, for keyframes as usual, to 1, for as few as new objects can bear."""
-        return max(_REST_BELOW - self.detail, 0) / (_REST_BELOW - _LEAST_DETAIL)
+        self.rest = 0.0  # from 0, for keyframes as usual, to 1, for as few as new objects can bear
 
     def note(self, seconds: float, frame_rate: float) -> None:
         """A frame took this long, where frames arrive at this rate (0 if unknown)."""
         load = min(seconds * max(frame_rate, 1 / self._latency), _WORST_LOAD)
-        self._load += _SMOOTHING * (load - self._load)
-        if self._load > _HIGH:
+        load = self._load = self._load + _SMOOTHING * (load - self._load)
+        if load > _KEYFRAME_LOADS[0] and self.detail == _LEAST_DETAIL:
+            self.rest = min(self.rest + _REST_STEP, 1.0)
+        elif load < _KEYFRAME_LOADS[1]:
+            self.rest = max(self.rest - _REST_STEP, 0.0)
+        if load > _DETAIL_LOADS[0]:
             self.detail = max(self.detail * _CUT, _LEAST_DETAIL)
-        elif self._load < _LOW:
+        elif load < _DETAIL_LOADS[1] and not self.rest:
             self.detail = min(self.detail * _RAISE, 1.0)

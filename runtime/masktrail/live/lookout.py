@@ -1,20 +1,23 @@
 """A detector that works beside the stream, and is never waited for."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Executor, Future
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from masktrail.arrays import Floats, Image, Ints
+from masktrail.arrays import Floats, Ints
 from masktrail.detections import Detections
+from masktrail.frame import Frame
 from masktrail.masks.candidate import Candidate
 from masktrail.patch import Patch
+
+_MOST_FRAMES_KEPT = 8
 
 
 @dataclass(frozen=True)
 class Scene:
     """A tracked frame, and where the tracks were in it."""
 
-    image: Image
+    frame: Frame
     rows: Ints
     born_at: Floats  # tells a track from a later one in its row
     boxes: Floats
@@ -26,6 +29,7 @@ class Sighting:
     scene: Scene
     detections: Detections
     masks: list[Candidate]
+    later: Sequence[Frame] = ()  # some of the frames since, and the newest
 
 
 class Lookout:
@@ -35,6 +39,7 @@ class Lookout:
         self._look, self._executor = look, executor
         self._answer: Future[Sighting] | None = None
         self._newest: Scene
+        self._passed: list[Frame] = []
 
     @property
     def busy(self) -> bool:
@@ -42,6 +47,10 @@ class Lookout:
 
     def show(self, scene: Scene, ask: bool) -> None:
         self._newest = scene
+        if self._answer and (self._answer.running() or self._answer.done()):
+            self._passed.append(scene.frame)
+            if len(self._passed) > _MOST_FRAMES_KEPT:
+                del self._passed[1::2]
         if ask:
             self._answer = self._executor.submit(lambda: self._look(self._newest))
 
@@ -50,10 +59,12 @@ class Lookout:
         answer = self._answer
         if answer is None or not answer.done():
             return None
-        self._answer = None
-        return answer.result()
+        sighting = answer.result()
+        later = [frame for frame in self._passed if frame.time > sighting.scene.frame.time]
+        self.cancel()
+        return replace(sighting, later=later)
 
     def cancel(self) -> None:
         if self._answer:
             self._answer.cancel()
-        self._answer = None
+        self._answer, self._passed = None, []

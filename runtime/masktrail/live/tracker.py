@@ -68,7 +68,7 @@ class LiveTracker(Tracker):
         if not self.parts.detector or frame.image is None or self._masks is None:
             return
         table, rows = self._tracks.table, self._tracks.rows
-        scene = Scene(frame.image, rows, table.born_at[rows], table.boxes[rows], self._masks.shown)
+        scene = Scene(frame, rows, table.born_at[rows], table.boxes[rows], self._masks.shown)
         self._lookout.show(scene, ask=self._keyframe_is_due(frame.time))
 
     def _keyframe_is_due(self, time: float) -> bool:
@@ -83,7 +83,7 @@ class LiveTracker(Tracker):
 
     def _sight(self, scene: Scene) -> Sighting:
         """On the detector's thread, so it reads no track."""
-        assert self.parts.detector is not None and self._masks is not None
-        detections = self.parts.detector.detect(scene.image)
-        detections = self._sift(detections, scene.boxes, scene.image)
-        return Sighting(scene, *self._masks.segment(scene.image, detections))
+        image, detector, masks = scene.frame.image, self.parts.detector, self._masks
+        assert image is not None and detector is not None and masks is not None
+        detections = self._sift(detector.detect(image), scene.boxes, image)
+        return Sighting(scene, *masks.segment(image, detections))
