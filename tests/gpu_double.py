@@ -68,7 +68,7 @@ def objections(model):
 
 class GpuDouble:
     def __init__(self):
-        self.name, self.capacity = "Double", 1 << 32
+        self.name, self.multiprocessors, self.capacity = "Double", 8, 1 << 32
         self.counts = Counter()
         self.faults = []  # found in destructors, which can't raise
         self.memory = {}  # by address
@@ -177,6 +177,9 @@ class Driver:
     class MemoryError(Error):
         pass
 
+    class device_attribute(enum.IntEnum):
+        MULTIPROCESSOR_COUNT = 16
+
     class Device:
         def __init__(self, number):
             pass
@@ -186,6 +189,10 @@ class Driver:
 
         def compute_capability(self):
             return 8, 7
+
+        def get_attribute(self, attr):
+            assert attr is Driver.device_attribute.MULTIPROCESSOR_COUNT
+            return gpu.multiprocessors
 
         def total_memory(self):
             return gpu.capacity
@@ -218,7 +225,7 @@ class Driver:
             self._dst = address
 
         def __call__(self, stream):
-            assert max(self.src_pitch, self.dst_pitch) >= self.width_in_bytes
+            assert min(self.src_pitch, self.dst_pitch) >= self.width_in_bytes
             assert self.src_pitch % 512 == self.dst_pitch % 512 == 0, "unlike cuMemAllocPitch's"
             for line in range(self.height):
                 target, source = (
@@ -363,8 +370,10 @@ class TensorRt:
             gpu.count("builds")
             assert network.parser(), "the parser holds the weights"
             config.progress_monitor.phase_start("Timing tactics", None, 1)
-            assert config.progress_monitor.step_complete("Timing tactics", 0)
+            goes_on = config.progress_monitor.step_complete("Timing tactics", 0)
             config.progress_monitor.phase_finish("Timing tactics")
+            if not goes_on:
+                return None
             for name, port in _Graph(network.model).inputs.items():
                 assert ("batch" in port.shape) == (name in config._shapes)
             if gpu.capacity < 1 << 20:
@@ -446,7 +455,7 @@ def _complain(logger, message):
 class OnnxRuntime:
     """onnxruntime, as a build with CUDA."""
 
-    RunOptions = onnxruntime.RunOptions
+    __version__, RunOptions = "1.23.0", onnxruntime.RunOptions
 
     def get_available_providers():
         return [CUDA, CPU]
@@ -484,6 +493,10 @@ class OnnxRuntime:
 
         def get_outputs(self):
             return list(self._graph.outputs.values())
+
+        def run(self, output_names, input_feed, run_options=None):
+            assert gpu.active
+            return self._graph._session.run(output_names, input_feed)
 
         def io_binding(self):
             return OnnxRuntime.IOBinding()

@@ -3,10 +3,14 @@
 import gc
 import logging
 import pickle
+import re
+import signal
 import subprocess
 import sys
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 
 import numpy as np
 import onnx
@@ -18,7 +22,7 @@ import gpu_double
 from masktrail import Tracker
 from masktrail.backends import select
 from masktrail.backends.gpu import cuda_provider, engines
-from masktrail.backends.gpu.device import OutOfMemoryError, UnavailableError
+from masktrail.backends.gpu.device import OutOfMemoryError, UnavailableError, gpu_failure
 from masktrail.backends.gpu.lane import Lane
 from masktrail.backends.select import GPU_BACKENDS, open_backend
 from masktrail.boxes import box_iou
@@ -27,6 +31,7 @@ from masktrail.detectors.select import open_detector
 from masktrail.detectors.settings import DetectorSettings
 from masktrail.errors import InputError, MasktrailError
 from masktrail.models import cache
+from masktrail.patch import Patch
 from masktrail_export.commands import export
 from scenes import background, ball_row, draw_ball
 from test_detectors import NAMES, RED, write_yolo
@@ -343,6 +348,18 @@ def test_out_of_memory_is_said_so(gpu, model, name):
         backend.allocate(4, 4, (64, 64))
 
 
+@pytest.mark.parametrize(
+    "message",
+    [
+        "CUDNN failure 4004: CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED",
+        "CUBLAS failure 3: CUBLAS_STATUS_ALLOC_FAILED",
+        "Cannot reformat, possibly due to insufficient memory.",
+    ],
+)
+def test_each_librarys_words_for_out_of_memory_are_known(message):
+    assert isinstance(gpu_failure("it can't run", message), OutOfMemoryError)
+
+
 def builds(gpu, model, precision="fp16", count=2):
     gpu.counts.clear()
     given = inputs(count)
@@ -357,9 +374,10 @@ def test_an_engine_is_built_once_for_all_that_it_depends_on(gpu, model, monkeypa
     with monkeypatch.context() as patch:
         patch.setattr(gpu_double.TensorRt, "__version__", "11.0.0")
         assert builds(gpu, model) == 1
-    with monkeypatch.context() as patch:
-        patch.setattr(gpu, "name", "Another")
-        assert builds(gpu, model) == 1
+    for trait, value in (("name", "Another"), ("multiprocessors", 4)):
+        with monkeypatch.context() as patch:
+            patch.setattr(gpu, trait, value)
+            assert builds(gpu, model) == 1
     assert builds(gpu, model) == 0
     changed = onnx.load(model)
     changed.doc_string = "other weights"
@@ -398,6 +416,48 @@ def test_building_shows_progress(gpu, model, monkeypatch, caplog):
     assert "Timing tactics, 1 of 1" in caplog.text
 
 
+def test_ctrl_c_ends_a_build(gpu, model, own_cache, monkeypatch):
+    cancelled = threading.Event()
+
+    def build(_builder, _network, config):
+        """It goes on until it is told to stop, and drops exceptions as the real one does."""
+        deadline = time.monotonic() + 30
+        with suppress(KeyboardInterrupt):
+            time.sleep(0.1)
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+            while config.progress_monitor.step_complete("Timing tactics", 0):
+                assert time.monotonic() < deadline
+                time.sleep(0.01)
+            cancelled.set()
+
+    monkeypatch.setattr(gpu_double.TensorRt.Builder, "build_serialized_network", build)
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell may ignore it
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            builds(gpu, model)
+    finally:
+        signal.signal(signal.SIGINT, previous)
+    assert cancelled.wait(30)
+    assert not list(own_cache.glob("*.engine"))
+
+
+@pytest.mark.usefixtures("own_cache")
+def test_a_builder_that_does_not_start_gives_its_reason(gpu, model, monkeypatch):
+    def no_builder(logger):
+        logger.log(gpu_double.TensorRt.ILogger.Severity.ERROR, "Unable to load library")
+        raise TypeError("pybind11::init(): factory function returned nullptr")
+
+    monkeypatch.setattr(gpu_double.TensorRt, "Builder", no_builder)
+    with pytest.raises(MasktrailError, match="can't start its builder: Unable to load library"):
+        builds(gpu, model)
+
+
+def test_an_output_whose_size_depends_on_the_data_is_refused(gpu, model, monkeypatch):
+    monkeypatch.setattr(gpu_double.TensorRt.IExecutionContext, "get_tensor_shape", lambda *_: [-1])
+    with pytest.raises(InputError, match="the size of entry depends on the image"):
+        builds(gpu, model)
+
+
 def test_an_operator_that_tensorrt_refuses_is_named(gpu, model):
     changed = onnx.load(model)
     changed.graph.node[2].op_type = "Max"
@@ -410,6 +470,10 @@ def no_gpu():
     raise gpu_double.Driver.Error("cuInit failed: no CUDA-capable device is detected")
 
 
+def no_cudnn(*_):
+    raise RuntimeError("cuDNN is unavailable or disabled for CUDA Execution Provider")
+
+
 @pytest.mark.parametrize(
     ("name", "place", "key", "value", "message"),
     [
@@ -419,6 +483,8 @@ def no_gpu():
         ("cuda", sys.modules, "pycuda.driver", None, "CUDA toolkit"),
         ("cuda", gpu_double.OnnxRuntime, "get_available_providers", list, "onnxruntime-gpu"),
         ("cuda", gpu_double.OnnxRuntime.InferenceSession, "get_providers", lambda _: [], "cuDNN"),
+        ("cuda", gpu_double.OnnxRuntime.InferenceSession, "run", no_cudnn, "cuDNN.*pip install"),
+        ("cuda", gpu_double.OnnxRuntime, "__version__", "1.20.0", "older than 1.23"),
         ("cuda", cuda_provider, "installed_builds", lambda: ["a", "b"], "a and b have overwritten"),
     ],
 )
@@ -476,10 +542,12 @@ def test_doctor_passes_a_sound_back_end_and_fails_a_wrong_one(gpu, monkeypatch, 
     settings = ["precision=fp32", "detector.size=256"]
     doctor.doctor(settings=settings)
     report = capsys.readouterr().out
-    assert "Double, compute capability 8.7, 4096 MB, driver for CUDA 12.6" in report
+    assert (
+        "Double, compute capability 8.7, 8 multiprocessors, 4096 MB, driver for CUDA 12.6" in report
+    )
     assert "tensorrt      usable, and what auto takes" in report
     assert "cuda          this build of ONNX Runtime is without CUDA" in report
-    assert "tensorrt      fp32, masks agree with a median IoU of 1.000: ok" in report
+    assert "tensorrt      fp32, 100% of masks match, median IoU 1.000: ok" in report
 
     monkeypatch.setattr(gpu_double.TensorRt.IExecutionContext, "execute_async_v3", lambda *_: False)
     for backend in ("tensorrt", "cuda"):
@@ -489,7 +557,17 @@ def test_doctor_passes_a_sound_back_end_and_fails_a_wrong_one(gpu, monkeypatch, 
     assert "FAILED: TensorRT can't run detr" in capsys.readouterr().out
 
 
+@pytest.mark.parametrize(("found", "verdict"), [(5, "91% .*: ok"), (3, "67% .*: FAILED")])
+def test_doctor_fails_a_back_end_that_misses_many_objects(monkeypatch, capsys, found, verdict):
+    masks = [Patch.around(np.diag(np.arange(6) == place)) for place in range(6)]
+    clips = iter([[masks], [masks[:found]]])
+    monkeypatch.setattr(doctor, "_masks", lambda _config: next(clips))
+    with suppress(Exit):
+        doctor.doctor(backend="cpu")
+    assert re.search(verdict, capsys.readouterr().out)
+
+
 @pytest.mark.parametrize("name", REAL, indirect=True)
 def test_doctor_passes_on_a_real_gpu_in_fp16(name, capsys):
     doctor.doctor(backend=name)
-    assert "fp16, masks agree" in capsys.readouterr().out
+    assert re.search("fp16, .*: ok", capsys.readouterr().out)

@@ -13,6 +13,7 @@ from concurrent.futures import ProcessPoolExecutor
 from importlib import import_module
 from importlib.util import find_spec
 from multiprocessing import get_context
+from threading import Event
 
 import numpy as np
 import onnx
@@ -56,7 +57,7 @@ def build_every_engine(precision):
 
     def build(_compiler, variant, _stream):
         assert not list(gpu_double.objections(onnx.load_from_string(variant.to_onnx())))
-        built[str(variant)] = len(engines.build_engine(import_module(RTX), variant))
+        built[str(variant)] = len(engines.build_engine(import_module(RTX), variant, Event()))
 
     gpu_double.install(patch)
     patch.setattr(engines.TensorRt, "compile", build)
@@ -78,7 +79,8 @@ def test_every_graph_builds_an_engine(precision):
 
 
 def build_one(path):
-    engines.build_engine(import_module(RTX), Variant(ModelFile(path), {"x": (1, 2, 2)}, True))
+    variant = Variant(ModelFile(path), {"x": (1, 2, 2)}, True)
+    engines.build_engine(import_module(RTX), variant, Event())
 
 
 @needs(RTX)
@@ -130,7 +132,7 @@ def check_against_the_bindings(folder):
 
     compare(gpu_double.TensorRt, trt)
     assert trt.Dims((1, 2)) == (1, 2) and tuple(trt.Dims((1, 2))) == (1, 2)
-    log, progress = engines._log(trt), engines._progress_monitor(trt)
+    log, progress = engines._log(trt), engines._progress_monitor(trt, Event())
     for severity in trt.ILogger.Severity.__members__.values():
         trt.ILogger.log(log, severity, severity.name)
     assert list(log.errors) == ["INTERNAL_ERROR", "ERROR"]

@@ -20,7 +20,9 @@ from masktrail.patch import Patch
 from masktrail.stream import track
 
 _FRAMES = 15
-_LEAST_AGREEMENT = 0.8
+_LEAST_IOU = 0.8  # of the median mask
+_MATCH_IOU = 0.5
+_LEAST_MATCHED = 0.75  # a sound back end differs too, in a few doubtful objects
 _LIBRARIES = {
     "NumPy": "numpy",
     "OpenCV": "cv2",
@@ -114,13 +116,14 @@ def _show_cache() -> None:
 
 def _prove(config: Config, backend: str, precision: str, reference: Clip) -> bool:
     try:
-        agreement = _agreement(_masks(load_config(config, backend=backend)), reference)
+        ious = _best_ious(_masks(load_config(config, backend=backend)), reference)
     except MasktrailError as fault:
         _row(backend, f"FAILED: {fault}")
         return False
-    passed = agreement >= _LEAST_AGREEMENT
-    verdict = "ok" if passed else f"FAILED: below {_LEAST_AGREEMENT}"
-    _row(backend, f"{precision}, masks agree with a median IoU of {agreement:.3f}: {verdict}")
+    median, matched = statistics.median(ious), statistics.fmean(iou >= _MATCH_IOU for iou in ious)
+    passed = median >= _LEAST_IOU and matched >= _LEAST_MATCHED
+    verdict = "ok" if passed else f"FAILED: expected {_LEAST_MATCHED:.0%} and {_LEAST_IOU}"
+    _row(backend, f"{precision}, {matched:.0%} of masks match, median IoU {median:.3f}: {verdict}")
     return passed
 
 
@@ -128,15 +131,14 @@ def _masks(config: Config) -> Clip:
     return [result.patches or [] for result in track("demo", config, max_frames=_FRAMES)]
 
 
-def _agreement(clip: Clip, reference: Clip) -> float:
-    """The median, since any rounding makes a few doubtful objects come or go, and moves the ids."""
-    best = [
+def _best_ious(clip: Clip, reference: Clip) -> list[float]:
+    """Of each mask of either clip with the other's. Ids are ignored, as any rounding moves them."""
+    return [
         max((mask.iou(other) for other in others), default=0.0)
         for pair in zip(clip, reference, strict=True)
         for masks, others in (pair, pair[::-1])
         for mask in masks
     ]
-    return statistics.median(best)
 
 
 def _row(name: str, text: str) -> None:

@@ -7,11 +7,11 @@ from functools import cache, partial
 from typing import Any
 
 import numpy as np
+import onnx.parser
 import onnxruntime
-from onnx import TensorProto, helper
 
 from masktrail.backends.base import Shape
-from masktrail.backends.gpu.device import Device, Held, UnavailableError, gpu_failure
+from masktrail.backends.gpu.device import Device, Held, UnavailableError, gpu_failure, release_of
 from masktrail.backends.gpu.model_file import Variant
 from masktrail.backends.gpu.program import Binding, at_batch
 from masktrail.backends.onnx_runtime import installed_builds, session_options
@@ -19,6 +19,7 @@ from masktrail.errors import MasktrailError
 from masktrail.models.cache import load_or_make
 
 _PROVIDER = "CUDAExecutionProvider"
+_OLDEST = (1, 23)  # before it, a session that fails can't be kept from retrying on the CPU
 _OPTIONS = {
     "device_id": "0",
     "cudnn_conv_algo_search": "HEURISTIC",  # the search is repeated whenever the batch changes
@@ -28,6 +29,15 @@ _REMEDY = (
     "run `pip uninstall -y onnxruntime onnxruntime-gpu`, then "
     '`pip install "onnxruntime-gpu[cuda,cudnn]"`; for a Jetson, see docs/jetson.md'
 )
+# Of the provider's own kernels and of cuDNN's, which is loaded only when one first runs.
+_TRIAL = """
+<ir_version: 9, opset_import: ["": 18]>
+trial (float[8, 8, 3, 3] x) => (float[1, 1, 1, 1] y) {
+    product = Conv(x, x)
+    squashed = Sigmoid(product)
+    y = ReduceL2(squashed)
+}
+"""
 
 
 class CudaProvider:
@@ -37,10 +47,12 @@ class CudaProvider:
             raise UnavailableError(f"{' and '.join(builds)} have overwritten each other; {_REMEDY}")
         if _PROVIDER not in onnxruntime.get_available_providers():
             raise UnavailableError(f"this build of ONNX Runtime is without CUDA; {_REMEDY}")
+        if release_of(onnxruntime) < _OLDEST:
+            version = onnxruntime.__version__
+            raise UnavailableError(f"ONNX Runtime {version} is older than 1.23; {_REMEDY}")
         complaints = _load_libraries(onnxruntime)
         with device.active():
-            fault = f"ONNX Runtime can't start on CUDA{complaints}"
-            _open_session(_smallest_model(), {}, fault, UnavailableError)
+            _try_out(f"ONNX Runtime can't start on CUDA{complaints}")
 
     def compile(self, variant: Variant, stream: Held) -> "Session":
         load = partial(Session, self._device, variant, stream)
@@ -97,8 +109,14 @@ def _load_libraries(library: Any) -> str:
     return "".join(f" ({line})" for line in printed.getvalue().splitlines()[:1])
 
 
-def _smallest_model() -> bytes:
-    source, result = (helper.make_tensor_value_info(name, TensorProto.FLOAT, [1]) for name in "xy")
-    graph = helper.make_graph([helper.make_node("Relu", ["x"], ["y"])], "probe", [source], [result])
-    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)], ir_version=9)
-    return bytes(model.SerializeToString())
+def _try_out(fault: str) -> None:
+    model = onnx.parser.parse_model(_TRIAL).SerializeToString()
+    session = _open_session(model, {}, fault, UnavailableError)
+    try:
+        session.run(None, {"x": np.ones((8, 8, 3, 3), np.float32)})
+    except Exception as error:
+        detail = f"{error}; {_REMEDY}"
+    else:
+        return
+    del session  # here, since a traceback would keep it
+    raise gpu_failure(fault, detail, UnavailableError)

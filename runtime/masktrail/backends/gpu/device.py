@@ -15,7 +15,9 @@ from masktrail.errors import InputError, MasktrailError
 
 INSTALL = 'run `pip install ".[gpu]"` in the checkout; for a Jetson, see docs/jetson.md'
 
-_OUT_OF_MEMORY = re.compile(r"out ?of ?memory|failed to allocate|alloc_failed", re.IGNORECASE)
+_OUT_OF_MEMORY = re.compile(
+    r"out ?of ?memory|insufficient memory|failed to allocate|alloc(ation)?_failed", re.IGNORECASE
+)
 
 
 class UnavailableError(InputError):
@@ -45,6 +47,11 @@ def require(module: str, remedy: str) -> Any:
         raise UnavailableError(f"can't import {module} ({error}); {remedy}") from None
 
 
+def release_of(library: Any) -> tuple[int, ...]:
+    """Its major and minor version."""
+    return tuple(map(int, library.__version__.split(".")[:2]))
+
+
 class Device:
     """The first GPU that CUDA_VISIBLE_DEVICES leaves."""
 
@@ -62,7 +69,10 @@ class Device:
                 f"CUDA finds no GPU that it can use ({error}); "
                 "check NVIDIA's driver and CUDA_VISIBLE_DEVICES"
             ) from None
-        self.name = "{}, compute capability {}.{}".format(gpu.name(), *gpu.compute_capability())
+        major, minor = gpu.compute_capability()
+        # All Jetson Orins have one name and capability, but an engine may hang on a smaller one.
+        cores = gpu.get_attribute(driver.device_attribute.MULTIPROCESSOR_COUNT)
+        self.name = f"{gpu.name()}, compute capability {major}.{minor}, {cores} multiprocessors"
         self.memory: int = gpu.total_memory()
         self._held: weakref.WeakValueDictionary[int, Held] = weakref.WeakValueDictionary()
 

@@ -4,8 +4,10 @@ import logging
 import time
 from collections import deque
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 from pathlib import Path
+from threading import Event
 from typing import Any
 
 from masktrail.backends.base import Shape
@@ -15,11 +17,12 @@ from masktrail.backends.gpu.device import (
     Held,
     UnavailableError,
     gpu_failure,
+    release_of,
     require,
 )
 from masktrail.backends.gpu.model_file import Variant
 from masktrail.backends.gpu.program import Binding, at_batch
-from masktrail.errors import MasktrailError
+from masktrail.errors import InputError, MasktrailError
 from masktrail.models.cache import StaleEntryError, load_or_make
 
 _OLDEST = (10, 3)
@@ -33,29 +36,39 @@ class TensorRt:
     def __init__(self, device: Device) -> None:
         self._device, self._trt = device, require("tensorrt", INSTALL)
         version = self._trt.__version__
-        if tuple(map(int, version.split(".")[:2])) < _OLDEST:
+        if release_of(self._trt) < _OLDEST:
             raise UnavailableError(f"TensorRT {version} is older than 10.3; {INSTALL}")
         with device.active():
-            try:
-                self._trt.Runtime(_log(self._trt))
-            except TypeError:  # how the bindings say that TensorRT returned no object
-                fault = f"TensorRT {version} can't start, as when it is for a newer CUDA driver"
-                raise _failure(self._trt, fault, UnavailableError) from None
+            fault = f"TensorRT {version} can't start, as when it is for a newer CUDA driver"
+            _start(self._trt, self._trt.Runtime, fault, UnavailableError)
 
     def compile(self, variant: Variant, stream: Held) -> "Engine":
         device, trt = self._device, self._trt
         path = variant.cache_path(".engine", trt.__version__, device.name, Path(__file__))
         with device.active():
             load = partial(Engine, trt, device, variant, stream)
-            return load_or_make(path, load, partial(build_engine, trt, variant))
+            return load_or_make(path, load, partial(self._build, variant))
+
+    def _build(self, variant: Variant) -> bytes:
+        """On another thread, or Ctrl-C would be raised in a callback, where TensorRT drops it."""
+        abandoned = Event()
+
+        def build() -> bytes:
+            with self._device.active():
+                return build_engine(self._trt, variant, abandoned)
+
+        with ThreadPoolExecutor(1, "masktrail-builder") as thread:
+            try:
+                return thread.submit(build).result()
+            finally:
+                abandoned.set()
 
 
-def build_engine(trt: Any, variant: Variant) -> bytes:
+def build_engine(trt: Any, variant: Variant, abandoned: Event) -> bytes:
     """The network is strongly typed: it runs in the types that its graph names."""
     logger.info("Building the TensorRT engine for %s (first use only)", variant)
     model, log = variant.to_onnx(), _log(trt)
-    log.errors.clear()
-    builder = trt.Builder(log)
+    builder = _start(trt, trt.Builder, "TensorRT can't start its builder")
     network = builder.create_network(1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
     parser = trt.OnnxParser(network, log)  # it holds the weights until the engine is built
     if not parser.parse(model):
@@ -64,7 +77,7 @@ def build_engine(trt: Any, variant: Variant) -> bytes:
 
     config = builder.create_builder_config()
     config.set_memory_pool_limit(trt.MemoryPoolType.WORKSPACE, _WORKSPACE)
-    config.progress_monitor = progress = _progress_monitor(trt)
+    config.progress_monitor = progress = _progress_monitor(trt, abandoned)
     if (largest := variant.largest_batch) > 1:
         profile = builder.create_optimization_profile()
         for name, shape in variant.shapes.items():
@@ -84,8 +97,7 @@ class Engine:
     ) -> None:
         self._trt, self._stream, self._name = trt, stream, str(variant)
         self._batched = variant.largest_batch > 1
-        _log(trt).errors.clear()
-        runtime = trt.Runtime(_log(trt))
+        runtime = _start(trt, trt.Runtime, "TensorRT can't start its runtime")
         engine = runtime.deserialize_cuda_engine(serialised)
         if engine is None:
             raise _failure(trt, f"TensorRT can't load the engine for {variant}", StaleEntryError)
@@ -97,6 +109,12 @@ class Engine:
         self._outputs = {
             name: tuple(context.get_tensor_shape(name)) for name in variant.file.outputs
         }
+        if free := [name for name, shape in self._outputs.items() if -1 in shape]:
+            del runtime, engine, context  # or the traceback would free them, outside the context
+            raise InputError(
+                f"TensorRT can't run {variant.file.path}: the size of {free[0]} depends on the "
+                "image. Export it with outputs of a fixed size, or use the cpu back end"
+            )
 
     def output_shapes(self, batch: int) -> dict[str, Shape]:
         return at_batch(self._outputs, batch) if self._batched else self._outputs
@@ -114,6 +132,15 @@ class Engine:
     def _check(self, succeeded: bool) -> None:
         if not succeeded:
             raise _failure(self._trt, f"TensorRT can't run {self._name}")
+
+
+def _start(trt: Any, part: Any, fault: str, kind: type[MasktrailError] = MasktrailError) -> Any:
+    """A builder or a runtime, with the log emptied for what it has to say."""
+    _log(trt).errors.clear()
+    try:
+        return part(_log(trt))
+    except TypeError:  # how the bindings say that TensorRT returned no object
+        raise _failure(trt, fault, kind) from None
 
 
 def _failure(trt: Any, what: str, kind: type[MasktrailError] = MasktrailError) -> MasktrailError:
@@ -142,7 +169,7 @@ def _log(trt: Any) -> Any:
     return Log()
 
 
-def _progress_monitor(trt: Any) -> Any:
+def _progress_monitor(trt: Any, abandoned: Event) -> Any:
     class Progress(trt.IProgressMonitor):  # type: ignore[misc]
         def __init__(self) -> None:
             trt.IProgressMonitor.__init__(self)
@@ -158,7 +185,7 @@ def _progress_monitor(trt: Any) -> Any:
                 logger.info(
                     "  %.0f s: %s, %d of %d", now - self.started, phase_name, step + 1, steps
                 )
-            return True
+            return not abandoned.is_set()
 
         def phase_finish(self, phase_name: str) -> None:
             self._steps.pop(phase_name, None)
