@@ -29,4 +29,8 @@ for requirement in requires("masktrail"):
 END
 # JetPack's libraries are built for NumPy 1.
 "$python" -m pip install -q --no-warn-conflicts -r "$venv/requirements.txt" "numpy<2" "$@"
+if [[ -e /etc/nv_tegra_release ]] && grep -q '[0-9]' /sys/devices/system/cpu/offline; then
+  echo "warning: this power mode turns CPU cores off, which can crash ONNX Runtime." \
+    "Choose one with all cores on, with nvpmodel; see docs/jetson.md" >&2
+fi
 echo "Installed. Now run: $venv/bin/masktrail doctor"
