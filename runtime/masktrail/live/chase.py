@@ -10,6 +10,7 @@ from masktrail.boxes import box_sizes
 from masktrail.frame import Frame
 from masktrail.masks.candidate import Candidate
 from masktrail.masks.crops import cut
+from masktrail.patch import Patch
 
 _SIDE = 40  # pixels, to which the object's window is scaled
 _REACH = 6  # such pixels, looked at beyond the window on every side
@@ -20,16 +21,16 @@ def chase(found: Candidate, time: float, later: Sequence[Frame]) -> Floats:
     """How far the masked pixels have moved by the last of the later frames, as x and y."""
     shift, velocity = np.zeros(2), np.zeros(2)
     mask = cv2.resize(found.crop_mask.view(np.uint8), (_SIDE, _SIDE), interpolation=cv2.INTER_AREA)
-    x, y, width, height = cv2.boundingRect(mask)
-    if not width:
+    patch = Patch.around(mask > 0)
+    if not patch.area:
         return shift
-    part = slice(y, y + height), slice(x, x + width)
+    part, (height, width) = patch.window, patch.mask.shape
     look = cv2.resize(found.crop, (_SIDE, _SIDE))[part]
     pixel, area = box_sizes(found.window) / _SIDE, (_SIDE + 2 * _REACH,) * 2
     wider = found.window + np.append(-pixel, pixel) * _REACH
     # For each place that the look may have in the wider window: its way from the expected one.
     ways = np.stack(np.indices((area[1] - height + 1, area[0] - width + 1))[::-1], axis=-1)
-    ways = (ways - (x + _REACH, y + _REACH)).reshape(-1, 2)
+    ways = (ways - (patch.x + _REACH, patch.y + _REACH)).reshape(-1, 2)
     pulls = 1 + _PULL * np.hypot(*ways.T)
     start = time
     for frame in later:

@@ -2,16 +2,19 @@
 
 from collections.abc import Callable
 
-import cv2
 import numpy as np
 
 from masktrail.arrays import Floats
 from masktrail.boxes import box_centres, box_sizes
 from masktrail.masks.candidate import Candidate
+from masktrail.patch import Patch
+from masktrail.tracking.tracks import Tracks
 
 Look = Callable[[Floats], list[Candidate]]  # for the object, in each of these boxes
 
 _DOUBTFUL = 0.85  # confidence
+_IN_THE_OPEN = 0.85
+_SIZE_KEPT = 0.98  # from one frame to the next
 _WIDER = 1.4
 _PROBE_AFTER = 0.2  # seconds
 _PROBES = 3  # in each frame
@@ -19,6 +22,27 @@ _PROBE_REFINEMENTS = 2
 _PROBE_CONFIDENCE = 0.8
 _PLASTIC = 1.324717957  # its powers spread points evenly over a plane, however many are taken
 _SPREAD_RATE = 3.0  # object sizes a second
+
+
+class Seeker:
+    """Looks again for objects that were added by hand."""
+
+    def __init__(self, tracks: Tracks) -> None:
+        self._tracks = tracks
+        self.open_sizes = box_sizes(tracks.boxes)  # by row: when nothing hid the object
+        self.turn = 0  # counts frames
+
+    def look_again(self, row: int, found: Candidate, look: Look) -> Candidate:
+        tracks = self._tracks
+        if found.confidence < tracks.settings.visible_confidence:
+            # Its box shrank as it went into hiding, so look for it at its size in the open.
+            box = box_centres(tracks.boxes[row]) + self.open_sizes[row] * [[-0.5], [0.5]]
+            found = search_afield(found, look, box.ravel(), tracks.unseen_for[row], self.turn)
+        found = second_look(found, look)
+        if found.confidence >= _IN_THE_OPEN:
+            size = box_sizes(found.box)
+            self.open_sizes[row] = np.maximum(size, self.open_sizes[row] * _SIZE_KEPT)
+        return found
 
 
 def second_look(found: Candidate, look: Look) -> Candidate:
@@ -35,8 +59,7 @@ def cover_mask(found: Candidate) -> None:
     """Widen the box to the mask. One that cuts the mask off would shrink it frame by frame."""
     patch = found.patch
     if patch.area:
-        x, y, width, height = cv2.boundingRect(patch.mask.view(np.uint8))
-        own = patch.box[[0, 1, 0, 1]] + np.array([x, y, x + width, y + height])
+        own = Patch.around(patch.mask, patch.x, patch.y).box
         found.box = np.append(np.minimum(found.box, own)[:2], np.maximum(found.box, own)[2:])
 
 

@@ -1,13 +1,14 @@
 """The masks of one stream: their memory, and their way through each frame."""
 
 from collections.abc import Mapping
+from functools import partial
 from itertools import compress
 
 import numpy as np
 
 from masktrail.arrays import Floats, Image, Ints
 from masktrail.backends.base import Backend
-from masktrail.boxes import box_centres, box_intersections, box_sizes
+from masktrail.boxes import box_intersections, box_sizes
 from masktrail.detections import Detections
 from masktrail.masks.budget import CropBudget
 from masktrail.masks.candidate import Candidate
@@ -17,7 +18,7 @@ from masktrail.masks.memory import Memory
 from masktrail.masks.prompts import Prompt, Prompts
 from masktrail.masks.propagator import Propagator, Search
 from masktrail.masks.rivalry import distinct_masks, gives_way
-from masktrail.masks.search import cover_mask, search_afield, second_look
+from masktrail.masks.search import Seeker, cover_mask
 from masktrail.masks.selection import Pair, Selector, blended
 from masktrail.masks.settings import MaskSettings
 from masktrail.patch import Patch
@@ -30,9 +31,7 @@ _NO_MASK = Patch(0, 0, np.zeros((0, 0), bool))
 _STRAYED_IOU = 0.5
 _SOUND_QUALITY = 0.6
 _WHOLE_SHARE = 0.8
-_IN_THE_OPEN = 0.85  # confidence
 _TRUSTED = 0.6  # confidence
-_SIZE_KEPT = 0.98  # from one frame to the next
 
 
 class MaskStream:
@@ -54,10 +53,9 @@ class MaskStream:
         self._memory = Memory(settings, len(tracks.boxes), propagator, backend)
         self._canvas = Canvas(size)
         self._last_boxes = tracks.boxes.copy()
-        self._open_sizes = box_sizes(tracks.boxes)
         self._last_areas = np.zeros(len(tracks.boxes), np.int64)
         self._prompts = Prompts()
-        self._turn = 0
+        self._seeker = Seeker(tracks)
         # Of the frame in progress:
         self._chosen: dict[int, Candidate] = {}
         self._vouched: set[int] = set()
@@ -72,7 +70,8 @@ class MaskStream:
         candidate = prompt.candidate(image, self._propagator)
         self._memory.seed(row, candidate)
         self._canvas.add(row, candidate, favoured=True)
-        self._last_boxes[row], self._open_sizes[row] = box, box_sizes(box)
+        self._chosen[row], self.shown = candidate, self.shown | {row: candidate.patch}
+        self._last_boxes[row], self._seeker.open_sizes[row] = box, box_sizes(box)
 
     def propagate(self, image: Image) -> tuple[Ints, Floats, Floats]:
         """Rows that were looked for, their boxes, and the confidence in each."""
@@ -82,7 +81,8 @@ class MaskStream:
         found = dict(zip(rows.tolist(), self._search(image, rows, tracks.boxes[rows]), strict=True))
         for row, item in found.items():
             if tracks.manual[row]:
-                found[row] = self._look_again(image, row, item)
+                look = partial(self._search_for, image, row)
+                found[row] = self._seeker.look_again(row, item, look)
             elif item.confidence > _TRUSTED:
                 cover_mask(item)
         self._note_unrest(found)
@@ -179,7 +179,7 @@ class MaskStream:
         scale = np.array(size[::-1]) / self.size[::-1]
         self.size, self._canvas = size, self._canvas.resized(size)
         self._last_boxes *= np.tile(scale, 2)
-        self._open_sizes *= scale
+        self._seeker.open_sizes *= scale
         self._last_areas = (self._last_areas * scale.prod()).astype(np.int64)
         self._chosen, self.shown = {}, {}
 
@@ -198,7 +198,7 @@ class MaskStream:
         self._memory.album.keep_only(self._tracks.rows)
         self._last_boxes = self._tracks.boxes.copy()
         self._note_areas()
-        self._turn += 1
+        self._seeker.turn += 1
         patches = [self.shown.get(row, _NO_MASK) for row in rows.tolist()]
         return patches, [chosen.get(row) for row in rows.tolist()]
 
@@ -212,14 +212,14 @@ class MaskStream:
                 "last_box": self._last_boxes[row].copy(),
                 "unrest": self.budget.unrest[row],
                 "last_area": self._last_areas[row],
-                "open_size": self._open_sizes[row].copy(),
+                "open_size": self._seeker.open_sizes[row].copy(),
             }
             for row in self._tracks.rows.tolist()
         }
         return {
             "size": np.array(self.size),
             "weights": self._propagator.fingerprint,
-            "turn": self._turn,
+            "turn": self._seeker.turn,
             "objects": objects,
             "canvas": self._canvas.dump(),
             "prompts": self._prompts.dump(),
@@ -234,8 +234,8 @@ class MaskStream:
             own = saved["objects"][str(row)]
             self._memory.restore(row, own["memory"], same_weights)
             self._last_boxes[row], self._last_areas[row] = own["last_box"], own["last_area"]
-            self._open_sizes[row], self.budget.unrest[row] = own["open_size"], own["unrest"]
-        self._turn = saved["turn"]
+            self._seeker.open_sizes[row], self.budget.unrest[row] = own["open_size"], own["unrest"]
+        self._seeker.turn = saved["turn"]
         self._canvas.restore(saved["canvas"])
         self._prompts.restore(saved["prompts"])
 
@@ -253,20 +253,8 @@ class MaskStream:
         )
         return self._propagator.propagate(image, search)
 
-    def _look_again(self, image: Image, row: int, found: Candidate) -> Candidate:
-        def look(boxes: Floats) -> list[Candidate]:
-            return self._search(image, np.full(len(boxes), row), boxes)
-
-        tracks = self._tracks
-        if found.confidence < tracks.settings.visible_confidence:
-            # Its box shrank as it went into hiding, so look for it at its size in the open.
-            box = box_centres(tracks.boxes[row]) + self._open_sizes[row] * [[-0.5], [0.5]]
-            found = search_afield(found, look, box.ravel(), tracks.unseen_for[row], self._turn)
-        found = second_look(found, look)
-        if found.confidence >= _IN_THE_OPEN:
-            size = box_sizes(found.box)
-            self._open_sizes[row] = np.maximum(size, self._open_sizes[row] * _SIZE_KEPT)
-        return found
+    def _search_for(self, image: Image, row: int, boxes: Floats) -> list[Candidate]:
+        return self._search(image, np.full(len(boxes), row), boxes)
 
     def _paint(self, rows: list[int]) -> None:
         tracks, chosen = self._tracks, {row: self._chosen[row] for row in rows}
