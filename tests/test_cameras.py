@@ -151,6 +151,12 @@ def test_a_wrong_password_is_a_wrong_call(server, start):
     assert "password" in log and not any(secret in log for secret in SECRETS)
 
 
+@pytest.mark.parametrize("option", ["--serve", "--config"])
+def test_a_url_in_the_wrong_place_shows_no_password(start, option):
+    assert start("demo", option, "rtsp://ada:s3cr@127.0.0.1/cam").wait(60) == 2
+    assert "s3cr" not in Path("log.txt").read_text()
+
+
 @pytest.mark.parametrize(
     ("cameras", "fault"),
     [

@@ -125,7 +125,7 @@ def test_the_governor_settles_within_the_budget_and_recovers(fixed, scaling, rat
     "regions",
     [
         {"regions.watch": [[[0, 0], [0.5, 0], [0.5, 1], [0, 1]]]},
-        {"regions.ignore": [[[0.5, 0], [1, 0], [1, 1], [0.5, 1]]]},
+        {"regions.ignore": [[0.5, 0], [1, 0], [1, 1], [0.5, 1]]},
     ],
 )
 def test_only_objects_in_the_regions_are_tracked(parts, regions):

@@ -8,6 +8,7 @@ import typer
 
 from masktrail.commands.console import say, show_log_messages
 from masktrail.errors import InputError, MasktrailError
+from masktrail.sources.live.secrets import redact
 
 
 def main() -> None:
@@ -16,7 +17,7 @@ def main() -> None:
     try:
         _build_app(sys.argv[1:2])(prog_name="masktrail")
     except (MasktrailError, OSError) as error:
-        say(f"error: {error}")
+        say(f"error: {redact(str(error))}")  # a camera's URL may have landed in any option
         sys.exit(2 if isinstance(error, InputError) else 1)
     except KeyboardInterrupt:
         sys.exit(130)

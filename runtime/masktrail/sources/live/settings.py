@@ -5,7 +5,14 @@ import re
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, Field, SecretStr, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    SecretStr,
+    field_validator,
+    model_validator,
+)
 
 from masktrail.errors import InputError
 from masktrail.section import Section
@@ -59,7 +66,15 @@ def _check_polygon(points: tuple[Point, ...]) -> tuple[Point, ...]:
     return points
 
 
+def _one_as_several(regions: object) -> object:
+    match regions:
+        case [[int() | float(), *_], *_]:
+            return [regions]
+    return regions
+
+
 Polygon = Annotated[tuple[Point, ...], AfterValidator(_check_polygon)]
+Polygons = Annotated[tuple[Polygon, ...], BeforeValidator(_one_as_several)]
 
 
 class CameraSettings(Section):
@@ -68,8 +83,8 @@ class CameraSettings(Section):
     user: str | None = Field(None, min_length=1)
     password_env: str | None = Field(None, repr=False)  # the variable that holds the password
     feed: FeedSettings = FeedSettings()  # only the keys that are given count
-    watch: tuple[Polygon, ...] = ()  # none: the whole frame
-    ignore: tuple[Polygon, ...] = ()
+    watch: Polygons = ()  # none: the whole frame
+    ignore: Polygons = ()
 
     def address(self) -> str:
         """The source as `open_feed` takes it, password included: never show it."""
