@@ -41,8 +41,9 @@ def enlivened(model, processor=None):
         values = output if isinstance(layer, nn.Linear) else output.movedim(1, -1)
         mean = values.flatten(0, -2).mean(dim=0) * (layer.bias is not None)
         # Sharp attention sets the queries apart, and spread logits give sure objects.
-        sharp = names[layer].endswith(("q_proj", "k_proj")) or len(mean) in (5, 6)
-        scale = (2 if sharp else 0.5) / (values - mean).std().clamp(min=0.05)
+        sharp = names[layer].endswith(("q_proj", "k_proj")) or len(mean) == len(NAMES)
+        wanted = 5 if names[layer] == "class_labels_classifier" else 2 if sharp else 0.5
+        scale = wanted / (values - mean).std().clamp(min=0.05)
         layer.weight *= scale
         if layer.bias is not None:
             layer.bias.copy_((layer.bias - mean) * scale)

@@ -8,6 +8,8 @@ from masktrail.arrays import Bools, Floats, Image, Ints
 from masktrail.boxes import box_areas, box_intersections, box_iou
 from masktrail.detections import Detections
 from masktrail.detectors.base import Detector
+from masktrail.detectors.hlrnet import HlrNetDetector
+from masktrail.detectors.settings import DetectorSettings
 
 _SHARE = 0.4  # of the frame's width and height that the window takes
 _SMALL = 0.14  # the root of a box's share of the frame
@@ -34,6 +36,14 @@ class CloserLook:
         x1, y1, x2, y2 = window.tolist()
         second = self._detector.detect(np.ascontiguousarray(image[y1:y2, x1:x2]))
         return merged(first, _moved(second, x1, y1), window, size)
+
+
+def with_time_to_spare(detector: Detector, settings: DetectorSettings) -> Detector:
+    """What to run in place of the detector that these settings opened, when there is time."""
+    # A camera's own detector has learnt its objects at one size only.
+    if settings.closer != "auto" or isinstance(detector, HlrNetDetector):
+        return detector
+    return CloserLook(detector)
 
 
 def choose_window(found: Detections, size: Ints) -> Ints | None:

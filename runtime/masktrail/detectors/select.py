@@ -6,6 +6,7 @@ from pathlib import Path
 
 from masktrail.backends.base import Backend
 from masktrail.detectors.base import Detector
+from masktrail.detectors.closer import CloserLook
 from masktrail.detectors.description import DESCRIPTION
 from masktrail.detectors.detr import DetrDetector
 from masktrail.detectors.exported import ExportedDetector
@@ -30,7 +31,8 @@ def open_detector(
     """A detector that reports only these classes (None: all), or None for the name "none"."""
     if settings.name == "none":
         return None
-    return _named_detector(settings, backend, classes, threads)
+    detector = _named_detector(settings, backend, classes, threads)
+    return CloserLook(detector) if settings.closer == "always" else detector
 
 
 def _named_detector(
