@@ -4,6 +4,8 @@
 
 The panel stands still, and covers the whole way that the person walks behind it. A case counts if
 there is an id just before and any id within 1.5 s afterwards; it is right if the two are the same.
+A passer-by's box may overlap the person too, so a second count takes only boxes that fit the
+person better than anyone else.
 """
 
 import argparse
@@ -24,6 +26,7 @@ from masktrail.sources.mot_table import FRAME, HEIGHT, LEFT, SCORE, read_mot_tab
 from masktrail.sources.select import open_source
 
 HIDDEN = (0.5, 2.0, 5.0)
+COUNTS = ("Any box on the person", "Only the person's own box")
 BEFORE, AFTER = 2.0, 1.5  # seconds
 FASTEST_RATE = 10  # a faster video is thinned, to save time
 
@@ -71,12 +74,14 @@ def with_panel(image: Image, boxes: Floats) -> Image:
     return covered
 
 
-def id_at(result: Result, way: Way) -> int | None:
-    overlaps = box_iou(way[result.frame][None], result.boxes)[0]
-    return int(result.ids[overlaps.argmax()]) if overlaps.max(initial=0) >= 0.5 else None
+def id_at(result: Result, way: Way, rivals: list[Way]) -> int | None:
+    people = np.array([each[result.frame] for each in (way, *rivals) if result.frame in each])
+    overlaps = box_iou(people, result.boxes)
+    own = overlaps[0] * (overlaps[0] >= overlaps.max(axis=0))
+    return int(result.ids[own.argmax()]) if own.max(initial=0) >= 0.5 else None
 
 
-def outcomes(tracker: Tracker, sequence: Path) -> Iterator[tuple[float, str]]:
+def outcomes(tracker: Tracker, sequence: Path) -> Iterator[tuple[str, float, str]]:
     source, ways = open_source(sequence), ways_of(sequence)
     thinning = max(round(source.frame_rate / FASTEST_RATE), 1)
     frames = [frame for frame in source if frame.index % thinning == 0]
@@ -94,9 +99,12 @@ def outcomes(tracker: Tracker, sequence: Path) -> Iterator[tuple[float, str]]:
                 if f.image is not None
             ]
             tracker.reset()
-            ids = [id_at(result, way) for result in tracker.run([*lead, *covered, *tail])]
-            old, new = ids[len(lead) - 1], next(filter(None, ids[-len(tail) :]), None)
-            yield hidden, "uncounted" if not (old and new) else "right" if new == old else "wrong"
+            results = list(tracker.run([*lead, *covered, *tail]))
+            for count, rivals in zip(COUNTS, ([], ways), strict=True):
+                ids = [id_at(result, way, rivals) for result in results]
+                old, new = ids[len(lead) - 1], next(filter(None, ids[-len(tail) :]), None)
+                kind = "uncounted" if not (old and new) else "right" if new == old else "wrong"
+                yield count, hidden, kind
 
 
 def main() -> None:
@@ -108,9 +116,11 @@ def main() -> None:
     arguments = parser.parse_args()
     with Tracker(classes=["person"], settings=parse_overrides(arguments.set)) as tracker:
         counts = Counter(case for path in arguments.sequences for case in outcomes(tracker, path))
-    for hidden in HIDDEN:
-        right, wrong, uncounted = (counts[hidden, kind] for kind in ("right", "wrong", "uncounted"))
-        print(f"{hidden} s: {right} of {right + wrong} ids came back; {uncounted} cases uncounted")
+    for count in COUNTS:
+        print(count)
+        for hidden in HIDDEN:
+            right, wrong, rest = (counts[count, hidden, k] for k in ("right", "wrong", "uncounted"))
+            print(f"{hidden} s: {right} of {right + wrong} ids came back; {rest} cases uncounted")
 
 
 if __name__ == "__main__":

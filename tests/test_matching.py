@@ -29,6 +29,15 @@ def test_the_gate_widens_with_time():
     assert gated([0, 0], [120], gaps=[0.03, 3])[:, 0].tolist() == [False, True]
 
 
+def test_weak_detections_do_not_crowd_a_sure_one_out_of_the_gate():
+    track, found = (
+        np.array([[0.0, 0, 40, 100]]).T,
+        np.array([[x, 0.0, 40, 100] for x in range(9)]).T,
+    )
+    scores = np.append(np.full(8, 0.2), 0.9)
+    assert gate(track[None, :2], track[2:], found, np.ones(1), np.full(1, 9), scores)[0, -1]
+
+
 def test_the_gate_bounds_the_partners_and_keeps_the_best():
     passed = gated(range(20), range(20), gaps=[0] * 20)
     assert max(passed.sum(axis=0).max(), passed.sum(axis=1).max()) == MAX_PARTNERS

@@ -11,6 +11,7 @@ from masktrail.backends.select import open_backend
 from masktrail.detections import Detections
 from masktrail.errors import InputError
 from masktrail.result import Event
+from masktrail.tracking.context import return_priors
 from masktrail.tracking.cues import Cues
 from masktrail.tracking.matchers import open_matcher
 from masktrail.tracking.matching import IouMatcher
@@ -156,6 +157,57 @@ def test_the_propagator_makes_a_track_lost_and_found(make):
     step(tracks, 0.0, [person(10)])
     assert step(tracks, 0.1, None, confidence=0.05) == ([], [Event("lost", 1)])
     assert step(tracks, 0.2, None, confidence=0.9) == ([1], [Event("found", 1)])
+
+
+def test_a_weak_detection_keeps_a_hidden_track_but_only_a_good_one_shows_it(make):
+    tracks = make(lost_for=1)
+    step(tracks, 0.0, [person(10)])
+    assert step(tracks, 0.1, None, confidence=0.05) == ([], [Event("lost", 1)])
+    for time in np.arange(0.2, 3, 0.2):
+        assert step(tracks, time, [person(10, 0.3)], confidence=0.05) == ([], [])
+    assert step(tracks, 3, [person(10)], confidence=0.05) == ([1], [Event("found", 1)])
+
+
+def test_a_mask_that_fades_does_not_shrink_its_box(make):
+    tracks = make()
+    step(tracks, 0.0, [person(10)])
+    for time in np.arange(0.1, 1, 0.1):
+        tracks.predict(time)
+        tracks.follow(tracks.rows, np.array([[10.0, 100, 15, 110]]), np.array([0.4]))
+    assert tracks.boxes[0, 2:] - tracks.boxes[0, :2] == pytest.approx([40, 100])
+
+
+def walk_and_hide(start, speed, until):
+    """Show a walker for 1.5 s, then hide it. Gives the ids for a look-alike at any x."""
+    tracks, looks = new_tracks(), np.array([[0.6, 0.8]], np.float32)
+
+    def keyframe(time, x, confidence):
+        cues = Cues(looks, looks, np.full((len(tracks.rows), 1), confidence), np.ones(1, bool))
+        return step(tracks, time, [person(x)], confidence, cues=cues)[0]
+
+    for time in (0, 0.5, 1, 1.5):
+        keyframe(time, start + speed * time, 0.6)
+    for time in np.arange(2, until, 0.5):
+        step(tracks, time, [], confidence=0)
+    return lambda x: keyframe(until, x, 0)
+
+
+@pytest.mark.parametrize("speed", [0, 30, 70])
+def test_with_cues_a_briefly_seen_walker_returns_after_five_seconds(speed):
+    assert walk_and_hide(100, speed, until=6.5)(100 + speed * 6.5) == [1]
+
+
+def test_a_return_is_favoured_ahead_of_a_lost_walker_and_doubted_at_the_edge_behind():
+    tracks = new_tracks()
+    for time in np.arange(0, 4, 0.1):
+        step(tracks, time, [person(100 + 60 * time)] if time < 2 else [])
+    found = Detections.from_rows([person(340), person(340, 0.3), person(100), person(0)])
+    assert np.sign(return_priors(tracks.table, tracks.rows, found)).tolist() == [[1, 0, 0, -1]]
+
+
+def test_a_track_ends_soon_only_if_it_was_last_seen_leaving():
+    assert walk_and_hide(480, 70, until=6)(560) == [2]
+    assert walk_and_hide(180, 120, until=8)(520) == [1]
 
 
 def test_a_mask_outvotes_the_detector_only_for_a_while(make):

@@ -11,7 +11,7 @@ from masktrail.tracking.matchers import open_matcher
 from masktrail.tracking.matching import IouMatcher
 from masktrail.tracking.settings import TrackSettings
 from masktrail.tracking.tracks import Tracks
-from masktrail_export.association.export import TRAINED, export_association
+from masktrail_export.association.export import TRAINED, TRAINED_FOR_IMAGES, export_association
 from masktrail_export.association.losses import losses
 from masktrail_export.association.model import AssociationNet
 from masktrail_export.association.recorder import (
@@ -22,6 +22,7 @@ from masktrail_export.association.recorder import (
 )
 from masktrail_export.association.scenes import training_scenes
 from masktrail_export.association.training import fit, record, train_association
+from masktrail_export.association.walkers import square
 
 
 @pytest.fixture(scope="module")
@@ -57,6 +58,17 @@ def test_the_recorder_answers_by_the_truth_where_the_matcher_errs():
     assert example.pair_nodes[:, example.matches].T.tolist() == [[0, 3], [1, 2]]
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_made_up_walkers_come_and_go_within_the_frame(seed):
+    scene = square(np.random.default_rng(seed))
+    truth = np.array([shot.truth for shot in scene.shots])
+    there = np.isfinite(truth[..., 0])
+    assert (there.any(axis=0) & ~there.all(axis=0)).any()
+    assert (truth[there] >= 0).all()
+    assert (truth[there][:, 2:] < np.add(scene.size[::-1], 1)).all()
+    assert (truth[there][:, 2:] > truth[there][:, :2]).all()
+
+
 def test_examples_survive_a_file(examples, tmp_path):
     save_examples(examples, tmp_path / "run.npz")
     before, after = concatenate(examples), concatenate(load_examples(tmp_path / "run.npz"))
@@ -84,10 +96,12 @@ def test_training_lowers_the_association_loss(examples):
 def test_a_resumed_training_equals_a_whole_one_and_its_export_loads(walkers, tmp_path):
     whole, resumed = tmp_path / "whole", tmp_path / "resumed"
     rounds = ((1, 3), (1, 3))
-    train_association(walkers, whole, rounds)
-    train_association(walkers, resumed, rounds[:1])
-    train_association(walkers, resumed, rounds)
-    assert (whole / TRAINED).read_bytes() == (resumed / TRAINED).read_bytes()
+    train_association(walkers, whole, rounds, rounds[:1])
+    train_association(walkers, resumed, rounds[:1], ())
+    train_association(walkers, resumed, rounds, rounds[:1])
+    for name in (TRAINED, TRAINED_FOR_IMAGES):
+        assert (whole / name).read_bytes() == (resumed / name).read_bytes()
+    assert (whole / TRAINED).read_bytes() != (whole / TRAINED_FOR_IMAGES).read_bytes()
 
     export_association(whole, tmp_path / "association")
     tracks = Tracks(TrackSettings(), open_matcher(TrackSettings(), open_backend("cpu"), tmp_path))

@@ -46,7 +46,29 @@ def masks_episode(scene: Scene, matcher: Matcher, random: Generator) -> list[Exa
     scene = excerpt(scene, random, _FRAMES, stride, most_objects=int(random.integers(8, 25)))
     spacing = float(np.exp(random.uniform(np.log(0.06), np.log(0.8))))
     obstacles = Obstacles(scene, random, amount=random.uniform(0, 0.9))
-    spoiler = Spoiler(scene, random, random.uniform(0.6, 2.2), modal=random.random() < 0.8)
+    return _run_with_masks(scene, matcher, random, spacing, obstacles, random.uniform(0.6, 2.2))
+
+
+def hiding_episode(scene: Scene, matcher: Matcher, random: Generator) -> list[Example]:
+    """As `masks_episode`, but at a lower rate, and many known objects go into hiding."""
+    stride = int(random.choice([2, 3, 3, 4]))
+    scene = excerpt(scene, random, _FRAMES // 2, stride, most_objects=int(random.integers(8, 25)))
+    spacing = random.uniform(0.1, 0.9)
+    obstacles = Obstacles(scene, random, amount=0.4)
+    obstacles.hide_known(scene, random, share=random.uniform(0.2, 1))
+    return _run_with_masks(scene, matcher, random, spacing, obstacles, random.uniform(0.6, 1.8))
+
+
+def _run_with_masks(
+    scene: Scene,
+    matcher: Matcher,
+    random: Generator,
+    spacing: float,
+    obstacles: Obstacles,
+    severity: float,
+) -> list[Example]:
+    modal = random.random() < 0.8
+    spoiler = Spoiler(scene, random, severity, modal, merging=random.uniform(0, 0.4))
     recorder = Recorder(matcher)
     tracks = Tracks(TrackSettings(), recorder)
     pixels = Pixels(random, len(scene.shots[0].truth), tracks.settings.max_objects)

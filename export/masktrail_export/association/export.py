@@ -12,7 +12,7 @@ from masktrail.errors import InputError
 from masktrail.models.folder import WEIGHTS
 from masktrail.tracking.features import NetInputs
 from masktrail.tracking.matching import IouMatcher
-from masktrail.tracking.net_matcher import GRAPH, OUTPUTS
+from masktrail.tracking.net_matcher import FOR_IMAGES, GRAPH, OUTPUTS
 from masktrail.tracking.settings import TrackSettings
 from masktrail.tracking.tracks import Tracks
 from masktrail_export.association.model import AssociationNet
@@ -20,7 +20,8 @@ from masktrail_export.association.recorder import Recorder, concatenate, load_ex
 from masktrail_export.graphs import compare_graph, export_graph
 
 TRAINED = "association.safetensors"
-RECORDINGS = "association-episodes"
+TRAINED_FOR_IMAGES = "association-images.safetensors"
+RECORDINGS, IMAGE_RECORDINGS = "association-episodes", "association-image-episodes"
 _AXES = {
     "nodes": {0: "nodes"},
     "pairs": {0: "pairs"},
@@ -31,12 +32,18 @@ _AXES = {
 
 def export_association(work: Path, folder: Path) -> None:
     """Make `folder` the model folder of the net that was trained in `work`."""
-    if not (work / TRAINED).is_file():
-        raise InputError(f"{work} has no {TRAINED}: train the association net first")
+    for name in (TRAINED, TRAINED_FOR_IMAGES):
+        if not (work / name).is_file():
+            raise InputError(f"{work} has no {name}: train the association net first")
+    _export(work / TRAINED, work / RECORDINGS, folder)
+    _export(work / TRAINED_FOR_IMAGES, work / IMAGE_RECORDINGS, folder / FOR_IMAGES)
+
+
+def _export(weights: Path, recordings: Path, folder: Path) -> None:
     net = AssociationNet()
-    net.load_state_dict(load_file(work / TRAINED))
+    net.load_state_dict(load_file(weights))
     write_model_folder(net, folder)
-    for recording in sorted((work / RECORDINGS).glob("*.npz"))[-1:]:
+    for recording in sorted(recordings.glob("*.npz"))[-1:]:
         compare_graph(net, _tensors(concatenate(load_examples(recording)[::20])), folder, GRAPH)
 
 

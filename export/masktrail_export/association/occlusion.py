@@ -50,6 +50,15 @@ class Obstacles:
         spells = random.uniform(0.3, _LONGEST_VANISHING, count)
         self._hidden_until = self._hidden_from + spells * (random.random(count) < amount / 2)
 
+    def hide_known(self, scene: Scene, random: Generator, share: float) -> None:
+        """Move the spells to when this share of the objects has been in the scene for a while."""
+        times = np.array([shot.time for shot in scene.shots])
+        there = np.isfinite([shot.truth[:, 0] for shot in scene.shots])
+        first, last = times[there.argmax(axis=0)], times[-1 - there[::-1].argmax(axis=0)]
+        self._hidden_from = first + 0.8 + (last - first) * random.random(len(first)) ** 2 * 0.7
+        spells = random.uniform(0.3, _LONGEST_VANISHING, len(first))
+        self._hidden_until = self._hidden_from + spells * (random.random(len(first)) < share)
+
     def sight(self, shot: Shot) -> Sight:
         count = len(shot.truth)
         sight = Sight(np.zeros(count), np.zeros(count), np.arange(count), shot.truth.copy())

@@ -1,4 +1,4 @@
-"""Stands in for the mask propagator and the appearance head, since labelled video is scarce.
+"""Stands in for the mask propagator and its cues, since labelled video is scarce.
 
 Each episode draws how good they are, from nearly useless to nearly perfect, so that the net
 learns to judge them from the stream.
@@ -7,52 +7,27 @@ learns to judge them from the stream.
 import numpy as np
 from numpy.random import Generator
 
-from masktrail.arrays import Floats, Ints
+from masktrail.arrays import Ints
 from masktrail.boxes import box_iou, box_sizes
 from masktrail.detections import Detections
 from masktrail.tracking.cues import Cues
 from masktrail.tracking.tracks import Matches, Tracks
+from masktrail_export.association.looks import Looks
 from masktrail_export.association.occlusion import Drift, Sight
 from masktrail_export.association.scenes import Shot
 
-_WIDTH = 24
 _INWARDS = np.array([1, 1, -1, -1])
-
-
-class Embedding:
-    """Vectors with a part common to all objects, one for a group in like clothes, and noise."""
-
-    def __init__(self, random: Generator, objects: int) -> None:
-        self._random = random
-        groups = random.standard_normal((4, _WIDTH))[random.integers(4, size=objects + 1)]
-        self._looks = (
-            random.standard_normal((objects + 1, _WIDTH)) * random.uniform(0.4, 1, (objects + 1, 1))
-            + random.uniform(0, 1) * groups
-            + random.uniform(0, 2) * random.standard_normal(_WIDTH)
-        )
-        self._noise = float(np.exp(random.uniform(np.log(0.2), np.log(1.4))))
-        self._change = Drift(random, self._looks.shape, life=random.uniform(1, 5))
-        self._leak = random.uniform(0.1, 0.7)
-        self._width = _WIDTH if random.random() < 0.92 else 0
-
-    def vectors(self, time: float, subjects: Ints, occluders: Ints, hidden: Floats) -> Floats:
-        looks = self._looks + self._noise * self._change.at(time)
-        leak = self._leak * hidden[:, None] * self._random.random((len(hidden), 1))
-        noise = self._random.standard_normal((len(hidden), _WIDTH)) * (0.5 + 0.7 * hidden[:, None])
-        vectors = (1 - leak) * looks[subjects] + leak * looks[occluders] + self._noise * noise
-        vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
-        return vectors[:, : self._width].astype(np.float32)  # type: ignore[no-any-return]
 
 
 class Pixels:
     def __init__(self, random: Generator, objects: int, rows: int) -> None:
         self._random = random
-        self._embeddings = Embedding(random, objects), Embedding(random, objects)
+        self._looks = Looks(random, objects)
         self._subjects = np.full(rows, -1)  # the object that each track's mask lies on
         self._offsets = np.zeros((rows, 4))  # of its box from that object's, in box sizes
         self._mood = Drift(random, (rows,), life=0.4)
         self._theft_rate = float(np.exp(random.uniform(np.log(0.3), np.log(6))))  # per second
-        self._wander = random.uniform(0.04, 0.3)
+        self._wander = random.uniform(0.03, 0.22)
         # Some propagators let boxes swell or shrink, by this share of their size in a second.
         self._swelling = random.uniform(-0.4, 1) * random.choice([0, 0, 0.3, 1])
         self._surest = random.uniform(1, 4)
@@ -60,6 +35,7 @@ class Pixels:
         self._doubt = random.uniform(0.5, 2)
         self._mask_confusion = random.uniform(0.1, 0.6)
         self._mask_spill = random.uniform(0.15, 0.8)
+        self._mask_slip = random.uniform(0.1, 0.6)
         self._time = 0.0
 
     def follow(self, tracks: Tracks, shot: Shot, sight: Sight) -> None:
@@ -95,16 +71,13 @@ class Pixels:
         occluders = np.where(sources < 0, -1, sight.occluders[sources])
         confused = random.random(len(sources)) < self._mask_confusion * hidden**2
         subjects = np.where(confused, occluders, sources)
-        appearance, colours = (
-            embedding.vectors(shot.time, subjects, occluders, hidden)
-            for embedding in self._embeddings
-        )
+        appearance, colours = self._looks.vectors(shot.time, subjects, occluders, hidden)
         boxes = box_iou(tracks.boxes[rows], detections.boxes)
         luck = random.random(boxes.shape)
-        same = np.sqrt(boxes) * (0.95 - luck * (0.3 + 0.6 * hidden))
+        same = boxes**self._mask_slip * (0.97 - luck**2 * (0.2 + 0.7 * hidden))
         other = boxes * self._mask_spill * luck**2
         masks = np.where(self._subjects[rows, None] == subjects, same, other)
-        masks *= tracks.table.confidence[rows, None] > 0.3
+        masks *= (tracks.visible & (tracks.ids > 0))[rows, None]  # others have no mask
         return Cues(appearance, colours, masks, np.ones(len(sources), bool)), subjects
 
     def reseed(self, tracks: Tracks, matches: Matches, subjects: Ints, shot: Shot) -> None:

@@ -11,7 +11,7 @@ from masktrail.detections import Detections
 from masktrail.tracking.cues import Cues
 from masktrail.tracking.features import NetInputs, describe
 from masktrail.tracking.matching import Matcher, Verdict, assign
-from masktrail.tracking.net_matcher import NetMatcher
+from masktrail.tracking.net_matcher import NetMatcher, decide
 from masktrail.tracking.table import TrackTable
 
 _SAME_IOU = 0.35  # a detection that overlaps an object this much may be of it
@@ -93,8 +93,9 @@ class Recorder:
         self, table: TrackTable, rows: Ints, detections: Detections, cues: Cues | None
     ) -> Verdict:
         inputs, guesses = describe(table, rows, detections, cues)
-        if isinstance(self._matcher, NetMatcher):
-            verdict = self._matcher.decide(inputs, guesses, detections.boxes)
+        if isinstance(self._matcher, NetMatcher):  # the net alone, without the rules beside it
+            runner = self._matcher.runner if cues is None else self._matcher.image_runner
+            verdict = decide(runner, inputs, guesses, detections.boxes)
         else:
             verdict = self._matcher.match(table, rows, detections, cues)
         self._identify_newborn(table, rows)

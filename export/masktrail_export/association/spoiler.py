@@ -16,12 +16,15 @@ class Spoiler:
     """One imaginary detector.
 
     `severity` 0 changes nothing but for the obstacles, 1 is a good detector on new video, and
-    2 a small one. With `modal`, boxes tend to cover only what shows.
+    2 a small one. With `modal`, boxes tend to cover only what shows. `merging` is the chance that
+    a box also takes in an object that is half hidden behind its own.
     """
 
-    def __init__(self, scene: Scene, random: Generator, severity: float, modal: bool) -> None:
+    def __init__(
+        self, scene: Scene, random: Generator, severity: float, modal: bool, merging: float = 0
+    ) -> None:
         count = len(scene.shots[0].truth)
-        self._random, self._severity = random, severity
+        self._random, self._severity, self._merging = random, severity, merging
         self._modal = random.uniform(0.4, 1) if modal else 0.0
         self._hidden_limit = 0.95 - 0.22 * severity
         self._duplicates = severity * random.uniform(0, 0.03) * (1 + modal)
@@ -48,6 +51,8 @@ class Spoiler:
         real = (sources >= 0)[:, None]
         cut = np.where(real, sight.parts[sources] - shot.truth[sources], 0)
         boxes: Floats = shot.boxes + self._modal * cut * random.uniform(0.6, 1, (len(sources), 1))
+        if self._merging:
+            self._merge(boxes, scores, sources, sight)
         errors = self._bias.at(shot.time)[sources] + 0.45 * random.standard_normal(boxes.shape)
         spread = self._noise * (0.01 + 0.07 * np.maximum(0.9 - scores, 0))[:, None]
         boxes = _moved(boxes, errors * spread * [1.7, 0.8, 1.7, 1])
@@ -65,6 +70,18 @@ class Spoiler:
         scores = np.minimum(scores * self._score_scale, 1)
         found = Detections(boxes.astype(np.float32), scores.astype(np.float32), classes)
         return found[kept], sources[kept]
+
+    def _merge(self, boxes: Floats, scores: Floats, sources: Ints, sight: Sight) -> None:
+        behind = (sources >= 0) & (sight.shown[sources] < 0.6) & (sight.clear[sources] > 0.5)
+        behind &= self._random.random(len(sources)) < self._merging
+        for back, front in np.argwhere(
+            behind[:, None] & (sight.occluders[sources, None] == sources)
+        ):
+            both = boxes[[back, front]]
+            union = np.append(both[:, :2].min(axis=0), both[:, 2:].max(axis=0))
+            boxes[front] += (union - boxes[front]) * self._random.uniform(0.4, 1)
+            scores[front] *= self._random.uniform(0.7, 1)
+            scores[back] *= self._random.uniform(0, 0.5)
 
     def _scores(self, shot: Shot, sight: Sight) -> Floats:
         luck = self._luck.at(shot.time) + 0.3 * self._random.standard_normal((len(sight.shown), 2))

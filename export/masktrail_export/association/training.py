@@ -1,12 +1,14 @@
 """Train the association net on the states that it leads the tracker into.
 
 Each round runs the tracker with the net of the round before (the first with plain IoU), records
-what it meets, and trains on all that has been recorded.
+what it meets, and trains on all that has been recorded. Further rounds then tune a copy of the
+weights for streams with images.
 """
 
 import logging
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -18,10 +20,17 @@ from tqdm import tqdm
 from masktrail.backends.onnx_runtime import OnnxRunner
 from masktrail.models.folder import WEIGHTS, graph_file
 from masktrail.models.join import join
+from masktrail.tracking.features import TRACK_GAP
 from masktrail.tracking.matching import IouMatcher, Matcher
 from masktrail.tracking.net_matcher import GRAPH, NetMatcher
-from masktrail_export.association.episodes import boxes_episode, masks_episode
-from masktrail_export.association.export import RECORDINGS, TRAINED, write_model_folder
+from masktrail_export.association.episodes import boxes_episode, hiding_episode, masks_episode
+from masktrail_export.association.export import (
+    IMAGE_RECORDINGS,
+    RECORDINGS,
+    TRAINED,
+    TRAINED_FOR_IMAGES,
+    write_model_folder,
+)
 from masktrail_export.association.losses import losses
 from masktrail_export.association.model import AssociationNet
 from masktrail_export.association.recorder import (
@@ -31,8 +40,15 @@ from masktrail_export.association.recorder import (
     save_examples,
 )
 from masktrail_export.association.scenes import Scene, training_scenes
+from masktrail_export.association.walkers import square
 
-ROUNDS = ((15, 700), (40, 2000), (110, 10000))  # episodes of each kind, and training steps
+Rounds = Sequence[tuple[int, int]]  # episodes of each kind, and training steps
+
+ROUNDS = ((15, 700), (40, 2000), (110, 10000))
+IMAGE_ROUNDS = ((30, 1500), (100, 9000))
+_SQUARES = 5  # for each labelled scene
+_PLAIN_SHARE = 0.35  # of the keyframes on which nothing arrives; the others are all kept
+_DRAFT = "association-draft"
 _BATCH = 24  # keyframes
 _RATE = 4e-3
 _REAL_REPEATS = 10  # real runs are few beside the simulated ones
@@ -43,45 +59,87 @@ log = logging.getLogger(__name__)
 def train_association(
     data: Path,
     work: Path,
-    rounds: Sequence[tuple[int, int]] = ROUNDS,
+    rounds: Rounds = ROUNDS,
+    image_rounds: Rounds = IMAGE_ROUNDS,
     recordings: Sequence[Path] = (),
-    left_out: Collection[str] = (),
     seed: int = 0,
 ) -> None:
-    """Leave `association.safetensors` in `work`. Rounds that are finished there are not redone.
+    """Leave both sets of weights in `work`. Rounds that are finished there are not redone.
 
-    `recordings` are files of `save_examples`, from real runs. Sequences named in `left_out` are
-    not used.
+    `recordings` are files of `save_examples`, from real runs with images.
     """
-    scenes = [scene for scene in training_scenes(data) if scene.name not in left_out]
-    examples = [example for path in recordings for example in load_examples(path)] * _REAL_REPEATS
+    scenes = training_scenes(data)
     torch.manual_seed(seed)
     net = AssociationNet()
+    _train(net, work, RECORDINGS, rounds, partial(record, scenes), [], seed, IouMatcher(0.2))
+    save_file(net.state_dict(), work / TRAINED)
+
+    real = [example for path in recordings for example in load_examples(path)] * _REAL_REPEATS
+    _train(net, work, IMAGE_RECORDINGS, image_rounds, partial(record_images, scenes), real, seed)
+    save_file(net.state_dict(), work / TRAINED_FOR_IMAGES)
+
+
+def _train(
+    net: AssociationNet,
+    work: Path,
+    name: str,
+    rounds: Rounds,
+    run: Callable[[Matcher, int, Generator], list[Example]],
+    examples: list[Example],
+    seed: int,
+    first_matcher: Matcher | None = None,
+) -> None:
     for number, (episodes, steps) in enumerate(rounds):
-        recording = work / RECORDINGS / f"{number}.npz"
+        recording = work / name / f"{number}.npz"
         if not recording.is_file():
-            matcher = _matcher(net, work / "association-draft") if number else IouMatcher(0.2)
+            matcher = (None if number else first_matcher) or _matcher(net, work / _DRAFT)
             random = np.random.default_rng([seed, number, 0])
-            save_examples(record(scenes, matcher, episodes, random), recording)
-        examples += load_examples(recording)
+            save_examples(run(matcher, episodes, random), recording)
+        examples = examples + load_examples(recording)
         checkpoint = recording.with_suffix(".safetensors")
         if not checkpoint.is_file():
             fit(net, examples, steps, np.random.default_rng([seed, number, 1]))
             save_file(net.state_dict(), checkpoint)
         net.load_state_dict(load_file(checkpoint))
-    save_file(net.state_dict(), work / TRAINED)
 
 
 def record(
     scenes: Sequence[Scene], matcher: Matcher, episodes: int, random: Generator
 ) -> list[Example]:
-    weights = np.sqrt([len(scene.shots) for scene in scenes])
-    weights *= [1.5 if scene.too_good else 1 for scene in scenes]  # the streets are short
     examples = []
-    for index in tqdm(random.choice(len(scenes), episodes, p=weights / weights.sum()), "episodes"):
-        examples += boxes_episode(scenes[index], matcher, random)
-        examples += masks_episode(scenes[index], matcher, random)
+    for scene in _draw(scenes, episodes, random, street_weight=1.5):
+        examples += boxes_episode(scene, matcher, random)
+        examples += masks_episode(scene, matcher, random)
     return examples
+
+
+def record_images(
+    scenes: Sequence[Scene], matcher: Matcher, episodes: int, random: Generator
+) -> list[Example]:
+    examples = []
+    for scene in _draw(scenes, episodes, random, street_weight=4):
+        examples += masks_episode(scene, matcher, random)
+        for each in (scene, *(square(random) for _ in range(_SQUARES))):
+            examples += hiding_episode(each, matcher, random)
+    return [each for each in examples if _has_arrival(each) or random.random() < _PLAIN_SHARE]
+
+
+def _has_arrival(example: Example) -> bool:
+    """Whether an object enters or returns while there is a lost track that it might be."""
+    tracks, found = example.pair_nodes
+    lost = example.nodes[tracks, TRACK_GAP] > np.log(1.4)  # for over a second
+    arrives = example.beliefs[found] > 0
+    arrives |= np.isin(found, found[example.matches & lost])
+    return bool(np.any(lost & arrives))
+
+
+def _draw(
+    scenes: Sequence[Scene], count: int, random: Generator, street_weight: float
+) -> Iterator[Scene]:
+    weights = np.sqrt([len(scene.shots) for scene in scenes])
+    weights *= [street_weight if scene.too_good else 1 for scene in scenes]
+    for index in tqdm(random.choice(len(scenes), count, p=weights / weights.sum()), "episodes"):
+        yield scenes[index]
 
 
 def fit(net: AssociationNet, examples: Sequence[Example], steps: int, random: Generator) -> None:
@@ -106,4 +164,5 @@ def _matcher(net: AssociationNet, folder: Path) -> Matcher:
     if not graph_file(folder, GRAPH).is_file():
         write_model_folder(net, folder)
     save_file(net.state_dict(), folder / WEIGHTS)
-    return NetMatcher(OnnxRunner(join(folder, GRAPH).SerializeToString()))
+    runner = OnnxRunner(join(folder, GRAPH).SerializeToString())
+    return NetMatcher(runner, runner)

@@ -1,6 +1,7 @@
 """What a keyframe's masks tell association: looks, overlap, and whether an object is new."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import cv2
 import numpy as np
@@ -12,7 +13,9 @@ from masktrail.masks.settings import MaskSettings
 from masktrail.patch import Patch
 from masktrail.tracking.cues import Cues
 
-_COLOUR_BINS = (4, 6, 6)  # brightness, then two of colour
+_BANDS = 4
+_LIFT_SHADOWS = np.sqrt(np.arange(256) * 255).astype(np.uint8)  # most clothes are dark
+_COLOUR_BINS = (12, 6, 6)  # brightness, then two of colour
 _COLOUR_RANGES = (0, 256, 98, 158, 98, 158)
 _SAME_OBJECT_IOU = 0.7
 
@@ -40,16 +43,21 @@ def gather_cues(
 
 
 def _colours(candidate: Candidate) -> Floats:
-    """The root of a colour histogram under the mask, upper and lower half apart; unit length."""
+    """The roots of histograms of brightness and of hue, in bands down the mask; unit length."""
     pixels = cv2.cvtColor(candidate.crop, cv2.COLOR_BGR2YCrCb)
+    pixels[..., 0] = cv2.LUT(pixels[..., 0], _LIFT_SHADOWS)
     pixels[..., 1:] = pixels[..., 1:].clip(_COLOUR_RANGES[2], _COLOUR_RANGES[3] - 1)
     mask = (candidate.claims > EVEN_ODDS).view(np.uint8)
-    counts = np.ravel(
+    _, top, _, height = cv2.boundingRect(mask)
+    edges = top + np.arange(_BANDS + 1) * max(height, _BANDS) // _BANDS
+    edges -= max(edges[-1] - len(mask), 0)
+    joint = np.array(
         [
-            cv2.calcHist([half], [0, 1, 2], half_mask, _COLOUR_BINS, _COLOUR_RANGES)
-            for half, half_mask in zip(np.split(pixels, 2), np.split(mask, 2), strict=True)
+            cv2.calcHist([pixels[a:b]], [0, 1, 2], mask[a:b], _COLOUR_BINS, _COLOUR_RANGES)
+            for a, b in pairwise(edges)
         ]
     )
+    counts = np.append(joint.sum(axis=(2, 3)), joint.sum(axis=1))
     colours: Floats = np.sqrt(counts / max(counts.sum(), 1))
     return colours
 

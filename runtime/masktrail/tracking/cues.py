@@ -9,6 +9,7 @@ from masktrail.tracking.table import GALLERY_SLOTS, TrackTable
 
 _SLOT_SPACING = 0.6  # seconds
 _MEAN_RATE = 0.25
+_SURE_SCORE = 0.5  # a weaker detection's match is too often wrong to tell what is usual
 _STATISTICS_KEPT = 0.98  # for each keyframe
 # Cosines of the same and of different objects, as weight, sum and squares, until there are data.
 _PRIOR_SUMS = np.array([[1.0, 0.85, 0.85**2 + 0.12**2], [1.0, 0.55, 0.55**2 + 0.2**2]])
@@ -67,10 +68,11 @@ def remember(table: TrackTable, rows: Ints, matched: Ints, cues: Cues, scores: F
     """Add detection matched[i], of scores[i], to the gallery of rows[i]."""
     writes = table.gallery_writes[rows]
     due = (writes == 0) | (table.time - table.gallery_written_at[rows] >= _SLOT_SPACING)
+    sure = scores >= _SURE_SCORE
     table.similarity_sums *= _STATISTICS_KEPT
     for cue, (gallery, all_vectors) in enumerate(_galleries(table, cues)):
         vectors, means = all_vectors[matched], gallery[rows, 0]
-        _count_cosines(table.similarity_sums[cue], means @ vectors.T)
+        _count_cosines(table.similarity_sums[cue], (means @ vectors.T)[:, sure][sure])
         means += _MEAN_RATE * scores[:, None] ** 2 * (vectors - means)
         gallery[rows, 0] = means / np.maximum(np.linalg.norm(means, axis=1, keepdims=True), 1e-9)
         gallery[rows[writes == 0]] = vectors[writes == 0, None]

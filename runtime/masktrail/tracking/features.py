@@ -11,15 +11,17 @@ import numpy as np
 
 from masktrail.arrays import Floats, Ints
 from masktrail.detections import Detections
+from masktrail.tracking.context import CONTEXT_FEATURES, pair_context
 from masktrail.tracking.cues import Cues, similarities
 from masktrail.tracking.gate import MAX_PARTNERS, gate
 from masktrail.tracking.matching import OTHER_CLASS_IOU, class_fits
-from masktrail.tracking.motion import TO_BOX, TO_POSE
+from masktrail.tracking.motion import TO_BOX, TO_POSE, dead_reckoning
 from masktrail.tracking.table import TrackTable
 
-NODE_FEATURES, PAIR_FEATURES = 49, 53
+NODE_FEATURES, PAIR_FEATURES = 49, 53 + CONTEXT_FEATURES
 BLENDED_BOXES = 4  # the detection, the track's box, and the two filters' predictions
 PAIR_IOU = 0  # the column that holds the plain IoU of a track's box with a detection
+TRACK_GAP = 1  # the column that holds log(0.4 + seconds since a track's latest detection)
 
 
 def _diagonal(*blocks: Floats) -> Floats:
@@ -79,7 +81,10 @@ def describe(
     overlaps = _place(nodes[40:], both, areas, scores, float(table.frame_size[0]))
 
     centres = guesses[_POSES].reshape(4, 4, count)[:, :2]
-    passed = gate(centres, guesses[2:4], found[:4], history[0], history[4])
+    if cues is not None:
+        centres = np.concatenate([centres, dead_reckoning(table, rows)[0].T[None]])
+    priorities = 1 if cues is None else scores
+    passed = gate(centres, guesses[2:4], found[:4], history[0], history[4], priorities)
     other_class = ~class_fits(table, rows, detections)
     if np.count_nonzero(other_class):
         passed &= ~other_class | (overlaps[:count] >= OTHER_CLASS_IOU)
@@ -99,10 +104,12 @@ def describe(
     pairs[41:43] = pairs[33:35] * nodes[32:34].take(tracks, axis=1)  # ahead of the prediction
     pairs[43] = pairs[37] * nodes[32, tracks]  # it moved the way it was heading
     pairs[44] = other_class[tracks, matched]
-    if cues is not None:
-        pairs[45:51] = similarities(table, rows, cues)[tracks, matched].reshape(-1, 6).T
+    if cues is not None and len(tracks):
+        likeness = similarities(table, rows, cues)
+        pairs[45:51] = likeness[tracks, matched].reshape(-1, 6).T
         pairs[51] = cues.mask_iou[tracks, matched] * 3
         pairs[52] = 1
+        pairs[53:] = pair_context(table, rows, found[:4].T, likeness[..., 0], tracks, matched)
 
     inputs = NetInputs(
         nodes.T.copy(), pairs.T.copy(), pair_nodes, _node_pairs(pair_nodes, len(areas))

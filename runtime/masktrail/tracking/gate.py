@@ -9,10 +9,18 @@ _MIN_OVERLAP = 0.15
 _MAX_GROWTH = 7.0
 
 
-def gate(centres: Floats, sizes: Floats, found: Floats, gaps: Floats, hits: Ints) -> Bools:
+def gate(
+    centres: Floats,
+    sizes: Floats,
+    found: Floats,
+    gaps: Floats,
+    hits: Ints,
+    priorities: Floats | float = 1,
+) -> Bools:
     """(T, D): the pairs that overlap once both boxes have grown with the track's time gap.
 
     centres: (G, 2, T), several guesses for each track. sizes: (2, T). found: (4, D) poses.
+    `priorities` weigh the detections where a track has too many.
     The short axes come first, where they do not slow NumPy's loops.
     """
     unsure = np.maximum(2 - hits / 4, 1)  # a young track's velocity is not known yet
@@ -28,7 +36,8 @@ def gate(centres: Floats, sizes: Floats, found: Floats, gaps: Floats, hits: Ints
     for kept, axis in ((passed, 1), (passed.T, 0)):
         crowded = (passed.sum(axis=axis) > MAX_PARTNERS).nonzero()[0]
         if len(crowded):
-            claims = overlaps * passed / np.sqrt(growth)  # lost tracks must not crowd out others
+            # Lost tracks must not crowd out others.
+            claims = overlaps * passed * priorities / np.sqrt(growth)
             order = (claims if axis else claims.T)[crowded].argsort(axis=1, kind="stable")
             kept[crowded[:, None], order[:, :-MAX_PARTNERS]] = False
     return passed

@@ -117,6 +117,13 @@ def follow(table: TrackTable, rows: Ints, boxes: Floats, confidence: Floats) -> 
     table.boxes[rows] += weight * (boxes - table.boxes[rows])
 
 
+def restore_sizes(table: TrackTable, rows: Ints) -> None:
+    """Give boxes the steady filter's size: a mask that goes into hiding shrinks its box."""
+    poses = table.boxes[rows] @ TO_POSE
+    poses[:, 2:] = table.states[rows, POSE, STEADY, 2:]
+    table.boxes[rows] = poses @ TO_BOX
+
+
 def correct(table: TrackTable, rows: Ints, boxes: Floats, scores: Floats) -> None:
     if np.count_nonzero(table.followed):
         # A mask's drift is an error of position, which must not be taken for a burst of speed.

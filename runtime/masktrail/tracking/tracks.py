@@ -26,6 +26,7 @@ _MIN_COVER = 0.3  # share of a box; with less, no occluder explains a miss
 _CROWDED = 0.5  # share of a box; with more inside another, it may be a duplicate
 _MIN_PRESENCE = 0.45
 _GONE_AFTER = 1.0  # seconds, for a lost track that lies mostly outside the frame
+_GONE_WITHIN = 3.0  # seconds; one that gets there later was hidden, and may have turned
 _CONVINCING = 0.8  # the propagator's confidence
 _MIN_NOVELTY = 0.5
 _LONGEST_TRIAL = 0.5  # seconds, for a sure detection that looks like a duplicate
@@ -123,6 +124,7 @@ class Tracks:
         seen = (confidence >= self.settings.visible_confidence) & ~table.refuted[rows]
         table.visible[rows] = seen
         table.seen_at[rows[seen]] = table.time
+        motion.restore_sizes(table, rows[~seen & ~table.manual[rows]])
 
     def correct(self, detections: Detections, cues: Cues | None = None) -> Matches:
         """Match a keyframe's detections with the tracks, and start tracks from the rest."""
@@ -157,6 +159,7 @@ class Tracks:
             table.visible &= inside >= _MIN_INSIDE * areas
             # Whoever comes in where an object went out is seldom that object.
             gone = ~table.visible & (self.unseen_for > _GONE_AFTER) & (inside < areas / 2)
+            gone &= self.unseen_for < _GONE_WITHIN
             roster.end(table, (gone & table.live & ~table.manual).nonzero()[0])
         roster.announce_visibility(table)
         shown, freed = table.reported.nonzero()[0], table.freed.nonzero()[0]
@@ -210,8 +213,11 @@ class Tracks:
         table.hits[rows] += 1
         table.misses[rows] = table.disputes[rows] = 0
         table.least_confidence[rows] = 1
-        table.visible[rows] = True
-        table.refuted[rows] = False
+        # A weak box at a hidden object is often on its occluder, so it brings back no mask.
+        hidden = table.followed[rows] & ~table.visible[rows] & ~table.manual[rows]
+        hidden &= scores < self.settings.start_score
+        table.visible[rows] = ~hidden
+        table.refuted[rows] = hidden
         self._vote(rows, detections)
 
     def _vote(self, rows: Ints, detections: Detections) -> None:
