@@ -9,6 +9,7 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 from safetensors.numpy import save_file
 
+import gpu_double
 from masktrail import Tracker
 from masktrail.backends.select import open_backend
 from masktrail.detections import Detections
@@ -149,9 +150,11 @@ def test_the_tracker_reports_the_detectors_own_mask(tmp_path, demo_frames):
     assert second.ids.tolist() == first.ids.tolist()
 
 
-def test_taken_masks_are_exact_and_remembered_as_they_are(demo_frames):
+@pytest.mark.parametrize("backend", ["cpu", "tensorrt"])
+def test_taken_masks_are_exact_and_remembered_as_they_are(demo_frames, backend, monkeypatch):
+    gpu_double.install(monkeypatch)
     image, sizes = demo_frames[0], np.array([96, 64, 96])
-    stm = CropStm(open_backend("cpu", "int8"), SHIPPED / "stm", 1)
+    stm = CropStm(open_backend(backend, "fp32"), SHIPPED / "stm", 1)
     own = stm.segment(image, WALKERS, sizes)
     good, poor = own[0].patch, replace(own[1].patch, x=own[1].patch.x + 14)
     taken = stm.take_masks(image, WALKERS, [good, poor, NO_MASK], sizes)
@@ -160,7 +163,7 @@ def test_taken_masks_are_exact_and_remembered_as_they_are(demo_frames):
     assert moved.patch.iou(replace(good, x=good.x + 7, y=good.y + 7)) == 1
     assert taken[2].patch.iou(own[2].patch) == 1
     assert not np.allclose(taken[1].verdict, own[1].verdict, atol=0.01)
-    assert np.array_equal(taken[1].entry, stm.memorise(taken[1].crop, taken[1].crop_mask))
+    assert np.allclose(taken[1].entry, stm.memorise(taken[1].crop, taken[1].crop_mask), atol=1e-4)
     for mine, theirs, box in zip(taken, own, WALKERS, strict=True):
         assert (mine.origin, mine.box.tolist()) == ("detected", box.tolist())
         assert mine.appearance @ theirs.appearance > 0.9

@@ -120,7 +120,7 @@ def rf_detr(kind=None):
         num_attention_heads=2,
         mlp_ratio=1,
         patch_size=16,
-        image_size=96,
+        image_size=64,  # so that its position codes are resized, as the larger models' are
         num_windows=2,
         out_indices=[2],
     )
@@ -148,6 +148,7 @@ def mask_rcnn():
         BackboneWithFPN(body, levels, [8] * 4, 8),
         min_size=150,
         max_size=230,
+        rpn_head=detection.rpn.RPNHead(8, 3, conv_depth=2),
         rpn_pre_nms_top_n_test=100,
         rpn_post_nms_top_n_test=300,
         box_head=detection.faster_rcnn.TwoMLPHead(8 * 7 * 7, 32),

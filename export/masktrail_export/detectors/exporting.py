@@ -5,6 +5,7 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import cast
 
 import cv2
 import onnx
@@ -35,7 +36,10 @@ def export_detector(source: Source, folder: Path) -> None:
     """The folder gets its files only once they have passed."""
     # At the network's own size, both sides get the very same pixels.
     resizing = source.description.resizing
-    frames = [cv2.resize(frame, resizing.shape(*frame.shape[:2])[::-1]) for frame in trial_frames()]
+    frames = [
+        cast(Image, cv2.resize(frame, resizing.shape(*frame.shape[:2])[::-1]))
+        for frame in trial_frames()
+    ]
     with TemporaryDirectory() as draft:
         write_folder(source, Path(draft), frames[0])
         result = compare_with_library(source, Path(draft), frames)

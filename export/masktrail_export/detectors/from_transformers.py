@@ -14,6 +14,7 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn import functional
 from torchvision.ops import box_convert
+from transformers.utils.hub import cached_file
 
 from masktrail.arrays import Image
 from masktrail.detections import Detections
@@ -83,7 +84,7 @@ def _load(place: str | Path) -> tuple[Any, Any]:
     if type(config) not in classes:
         raise InputError(f"{place} is of the type {config.model_type}; {_EXPECTED}")
     # Given the place, transformers would follow a configuration or an index to a pickle.
-    weights = load_file(str(transformers.utils.cached_file(place, _WEIGHTS)))
+    weights = load_file(str(cached_file(place, _WEIGHTS)))
     model, report = classes[type(config)].from_pretrained(
         None,
         config=config,

@@ -35,4 +35,5 @@ class Normalisation(nn.Module):
         )
 
     def forward(self, image: Tensor) -> Tensor:
-        return image.permute(0, 3, 1, 2) * self.scale + self.shift
+        # The exporter fails on some reshapes of channels-last tensors.
+        return image.permute(0, 3, 1, 2).contiguous() * self.scale + self.shift

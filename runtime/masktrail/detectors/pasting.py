@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 
 from masktrail.arrays import Floats
+from masktrail.boxes import box_sizes
 from masktrail.masks.crops import from_window, to_window
 from masktrail.patch import Patch
 
@@ -21,7 +22,7 @@ def pasted(field: Floats, window: Floats, limits: Floats) -> Patch:
     low = np.maximum.reduce([reach[:2], window[:2], limits[:2]])
     high = np.minimum.reduce([reach[2:], window[2:], limits[2:]])
     part = np.ceil(np.concatenate([low, high]) - 0.5).astype(int)
-    x, y, width, height = *part[:2].tolist(), *(part[2:] - part[:2]).tolist()
+    (x, y), (width, height) = part[:2].tolist(), box_sizes(part).tolist()
     if not positive.area or width <= 0 or height <= 0:
         return _NOTHING
     x1, y1, x2, y2 = to_window(part, window) * cells

@@ -25,19 +25,19 @@ class Taken(Candidate):
     def of(cls, rough: Candidate, mask: Patch) -> "Taken":
         """`rough` has this mask as its `crop_mask`."""
         return cls(
-            **_fields_of(rough) | {"claims": _claims(rough.crop_mask)},
+            **_fields_of(rough, claims=_claims(rough.crop_mask)),
             fine_claims=_claims(np.pad(mask.mask, 1)),
             fine_window=to_window(mask.box + np.array([-1, -1, 1, 1]), rough.window),
         )
 
     @cached_property
     def placed(self) -> tuple[int, int, Array]:
-        fine = {"window": from_window(self.fine_window, self.window), "claims": self.fine_claims}
-        return Candidate(**_fields_of(self) | fine).placed
+        window = from_window(self.fine_window, self.window)
+        return Candidate(**_fields_of(self, window=window, claims=self.fine_claims)).placed
 
 
-def _fields_of(candidate: Candidate) -> dict[str, Any]:
-    return {field.name: getattr(candidate, field.name) for field in fields(Candidate)}
+def _fields_of(candidate: Candidate, **changes: Array) -> dict[str, Any]:
+    return {field.name: getattr(candidate, field.name) for field in fields(Candidate)} | changes
 
 
 def _claims(mask: Array) -> Array:
