@@ -47,6 +47,8 @@ def enlivened(model, processor=None):
         layer.weight *= scale
         if layer.bias is not None:
             layer.bias.copy_((layer.bias - mean) * scale)
+            if len(mean) in (len(NAMES), len(NAMES) + 1):
+                layer.bias[[1, 2, 4]] += wanted  # most objects should be of a class with a name
         return layer.forward(*inputs)
 
     for module in model.modules():

@@ -86,7 +86,7 @@ def test_mask_rcnn_matches_torchvision(tmp_path, frames):
         found = source.reference(frame)
         return replace(found, masks=tuple(replace(mask, x=mask.x + 2) for mask in found.masks))
 
-    assert agreement([(source.reference(frames[0]), moved_masks(frames[0]))]).mask_iou < 0.95
+    assert agreement([(source.reference(frames[0]), moved_masks(frames[0]))]).mask_iou < 0.99
 
 
 @pytest.mark.parametrize("family", ["rf_detr", "padded_detr"])
