@@ -164,15 +164,17 @@ def test_labelling_spreads_over_its_budget_and_resumes(tmp_path):
     teacher = DetrDetector(DetectorSettings(size=288), open_backend("cpu"), None)
     sources = [open_source("demo", max_frames=36)]
     with pytest.raises(StopIteration):
-        label(sources, teacher, tmp_path, 22, islice(count(), 10).__next__)
+        label(sources, teacher, None, tmp_path, 22, islice(count(), 10).__next__)
     assert len(read_answers(tmp_path)) == 5
-    label(sources, teacher, tmp_path, 22, ticking(1))
-    assert [answer.place for answer in read_answers(tmp_path)] == [*range(16), *range(32, 36)]
+    label(sources, teacher, None, tmp_path, 22, ticking(1))
+    assert [answer.place for answer in read_answers(tmp_path)] == [*range(16), *range(27, 36)]
     examples = taught_examples(tmp_path, teacher.labels, None)
     assert "person" in examples.labels
     assert examples.training[-1].path < examples.held_out[0].path
-    with pytest.raises(InputError, match=r"sure of no zebra in 20 frames.*guesses: person"):
+    with pytest.raises(InputError, match=r"sure of no zebra in 25 frames.*guesses: person"):
         taught_examples(tmp_path, teacher.labels, ["zebra"])
+    label(sources, teacher, ["zebra"], tmp_path / "empty", 3, ticking(1))
+    assert [answer.place for answer in read_answers(tmp_path / "empty")] == [0, 12, 24]
 
 
 def test_scores_are_fitted_to_how_often_a_box_is_right():

@@ -15,15 +15,15 @@ from masktrail.tracking.matchers import open_matcher
 from masktrail.tracking.settings import TrackSettings
 from masktrail.tracking.tracks import Tracks
 
-_SURE, _DOUBTFUL = 0.5, 0.3
+_SURE, DOUBTFUL = 0.5, 0.3
 _FEWEST_SIGHTINGS = 3
 _LONGEST_FILLED_GAP = 2  # frames
 _SAME_OBJECT = 0.7  # IoU
 # By overlap alone, so that the labels owe nothing to our weights and their terms.
 _TRACKING = TrackSettings(
     association="iou",
-    start_score=_DOUBTFUL,
-    sure_score=_DOUBTFUL,
+    start_score=DOUBTFUL,
+    sure_score=DOUBTFUL,
     lost_for=1,
     max_objects=1024,
     shift_from_boxes=False,
@@ -62,7 +62,7 @@ def clean(times: Sequence[float], answers: Sequence[Detections]) -> list[Cleaned
                     sure[frame].append([*box, kind])
                 else:
                     unsure[frame].append(box)
-        elif sure_count or scores.mean() >= _DOUBTFUL:
+        elif sure_count or scores.mean() >= DOUBTFUL:
             for item in track:
                 unsure[item.frame].append(item.box)
     return [_settled(*frame) for frame in zip(sure, unsure, strict=True)]

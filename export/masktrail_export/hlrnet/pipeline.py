@@ -26,7 +26,7 @@ from masktrail_export.hlrnet.teaching import label, read_answers, taught_example
 Clock = Callable[[], float]
 
 _LABELLING_SHARE = 1 / 3
-_POOR_RECALL = 50
+_FEW_BOXES, _POOR_RECALL = 100, 50
 
 log = logging.getLogger(__name__)
 
@@ -68,7 +68,8 @@ def _teach(job: Job, sources: Sequence[Source], teacher: Detector, clock: Clock)
     """Give the minutes that the teacher took, in this run and in earlier ones."""
     finished = job.work / "labelled"
     if not (finished.exists() and job.frames.exists()):
-        label(sources, teacher, job.frames, _LABELLING_SHARE * job.minutes * 60, clock)
+        seconds = _LABELLING_SHARE * job.minutes * 60
+        label(sources, teacher, job.classes, job.frames, seconds, clock)
         finished.touch()
     return sum(answer.seconds for answer in read_answers(job.frames)) / 60
 
@@ -85,6 +86,8 @@ def _learn(job: Job, examples: Examples, minutes: float, clock: Clock) -> Report
         *(size, len(examples.training), len(examples.held_out)),
         ", ".join(f"{name} {count}" for name, count in counts),
     )
+    if examples.counts().sum() < _FEW_BOXES:
+        log.warning("with under %d boxes, it will find little that it has not seen", _FEW_BOXES)
     model = train_network(examples, size, job.checkpoint, minutes, clock=clock)
     log.info("Exporting and scoring")
     with TemporaryDirectory(dir=job.work) as draft:  # an earlier model stays whole meanwhile

@@ -1,6 +1,7 @@
 """Have a slow, strong detector label runs of frames from a user's videos."""
 
 import logging
+import math
 from collections.abc import Callable, Iterator, Sequence
 from itertools import compress, groupby, islice
 from pathlib import Path
@@ -10,6 +11,7 @@ import numpy as np
 from pydantic import BaseModel, ValidationError
 from tqdm import tqdm
 
+from masktrail.arrays import Bools
 from masktrail.atomic import write_atomically
 from masktrail.detections import Detections
 from masktrail.detectors.base import Detector
@@ -17,11 +19,11 @@ from masktrail.detectors.labels import wanted_classes
 from masktrail.errors import InputError
 from masktrail.frame import Frame
 from masktrail.sources.source import Source
-from masktrail_export.hlrnet.cleaning import clean
+from masktrail_export.hlrnet.cleaning import DOUBTFUL, clean
 from masktrail_export.hlrnet.examples import Example, Examples, hold_out_last
 
 _RATE = 7  # frames a second: enough to track by overlap
-_RUN = 16  # frames that are labelled in a row
+_RUN = 16  # frames that are labelled in a row, so that they can be tracked
 _MOST_FRAMES = 4000
 _RAREST_CLASS = 0.01  # share of the boxes; a rarer class is likelier a mistake
 
@@ -42,26 +44,22 @@ class Answer(BaseModel):
 def label(
     sources: Sequence[Source],
     teacher: Detector,
+    classes: Sequence[str] | None,
     folder: Path,
     seconds: float,
     clock: Callable[[], float],
 ) -> None:
-    """Label as many runs as the teacher can in this time, spread evenly. It resumes."""
-    answers = read_answers(folder)
-    spent, count = sum(answer.seconds for answer in answers), len(answers)
-    last = answers[-1].place if answers else -1
-    total = sum(
-        -(-(source.length or sum(1 for _ in source)) // _step(source)) for source in sources
-    )
-    is_chosen = True
+    """Spread the teacher's time evenly, and stay for a run where it sees something. It resumes."""
+    answers, wanted = read_answers(folder), wanted_classes(teacher.labels, classes)
+    spent = sum(answer.seconds for answer in answers)
+    lengths = (source.length or sum(1 for _ in source) for source in sources)
+    total = sum(math.ceil(length / _step(s)) for length, s in zip(lengths, sources, strict=True))
     frames = tqdm(_candidates(sources), "labelling", total, unit="frame", mininterval=1)
     for place, (source, frame) in enumerate(frames):
-        if place <= last:
-            is_chosen = place == last
+        if answers and place <= answers[-1].place:
             continue
-        if place % _RUN == 0:
-            is_chosen = max(spent / seconds, count / _MOST_FRAMES) <= min(place / total, 1)
-        if not is_chosen:
+        is_due = max(spent / seconds, len(answers) / _MOST_FRAMES) <= min(place / total, 1)
+        if not (is_due or _is_within_run(answers, place, wanted)):
             continue
         assert frame.image is not None
         start = clock()
@@ -76,7 +74,18 @@ def label(
         )
         write_atomically(_picture(folder, answer), cv2.imencode(".jpg", frame.image)[1].tobytes())
         write_atomically(folder / f"{place:08}.json", answer.model_dump_json().encode())
-        spent, count = spent + answer.seconds, count + 1
+        answers.append(answer)
+        spent += answer.seconds
+
+
+def _is_within_run(answers: Sequence[Answer], place: int, wanted: Bools) -> bool:
+    length = 0
+    while length < len(answers) and answers[-1 - length].place == place - 1 - length:
+        length += 1
+    if length % _RUN == 0:
+        return False
+    latest = answers[-min(length, 2) :]
+    return any(score >= DOUBTFUL and wanted[kind] for a in latest for *_, score, kind in a.rows)
 
 
 def read_answers(folder: Path) -> list[Answer]:
