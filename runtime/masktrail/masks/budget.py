@@ -11,6 +11,8 @@ _UNREST_RATE = 0.2
 _MOST_UNREST = 0.3
 _NEED_BY_UNREST = 6.0
 _SAME_PLACE_IOU = 0.4
+_FEW = 4  # fewer objects share the pixels of this many
+_MOST_LUXURY = 3.0
 
 
 class CropBudget:
@@ -30,13 +32,16 @@ class CropBudget:
         """Their crop sizes, changed only where they have to be."""
         needs = 1 + _NEED_BY_UNREST * np.minimum(self.unrest[rows], _MOST_UNREST)
         self._boxes_and_needs = boxes, needs
-        return revise_sizes(sizes, boxes, *self._means, needs)
+        return revise_sizes(sizes, boxes, *self._means(len(rows)), needs)
 
     def for_boxes(self, boxes: Floats) -> Ints:
         known, needs = self._boxes_and_needs
         needs = (needs * (box_iou(boxes, known) > _SAME_PLACE_IOU)).max(axis=1, initial=1)
-        return choose_sizes(boxes, *self._means, needs)
+        return choose_sizes(boxes, *self._means(max(len(boxes), len(known))), needs)
 
-    @property
-    def _means(self) -> tuple[float, float]:
-        return self._settings.detail * self.detail**0.5, self._settings.budget * self.detail
+    def _means(self, count: int) -> tuple[float, float]:
+        """The detail and the budget for so many objects. A few can afford more detail."""
+        luxury = min(max(_FEW / max(count, 1), 1), _MOST_LUXURY)
+        return self._settings.detail * (
+            self.detail * luxury
+        ) ** 0.5, self._settings.budget * self.detail

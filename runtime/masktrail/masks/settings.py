@@ -10,7 +10,7 @@ Selection = Literal["blend", "net", "area", "both", "propagated", "detected"]
 
 
 class MaskSettings(Section):
-    detail: float = Field(0.6, gt=0, le=4)  # crop pixels to a frame pixel, at most
+    detail: float = Field(0.6, gt=0, le=4)  # crop pixels to a frame pixel, among several objects
     budget: int = Field(70_000, ge=0)  # crop pixels in a frame; past it, they lose detail
     selection: Selection = "blend"  # between the propagated and the detected mask, on keyframes
     appearance: bool = True  # association compares embeddings and colours

@@ -27,7 +27,7 @@ _CROWDED = 0.5  # share of a box; with more inside another, it may be a duplicat
 _MIN_PRESENCE = 0.45
 _GONE_AFTER = 1.0  # seconds, for a lost track that lies mostly outside the frame
 _GONE_WITHIN = 3.0  # seconds; one that gets there later was hidden, and may have turned
-_CONVINCING = 0.8  # the propagator's confidence
+_CONVINCING = 0.7  # the propagator's confidence
 _MIN_NOVELTY = 0.5
 _LONGEST_TRIAL = 0.5  # seconds, for a sure detection that looks like a duplicate
 
@@ -280,6 +280,8 @@ class Tracks:
             shares[np.arange(len(doubted)), doubted] = 0
             rivals = scores >= scores[doubted, None]
             rivals[:, matched] = True
+            if cues is not None:  # masks have told a rider or a bag from a second label
+                rivals &= detections.classes[doubted, None] == detections.classes
             trusted[doubted] = (shares * rivals).max(axis=1) < _CROWDED
         sure = eligible & (scores >= settings.sure_score)
 
