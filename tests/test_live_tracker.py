@@ -15,7 +15,7 @@ from masktrail.detectors.labels import COCO_LABELS
 from masktrail.frame import Frame
 from masktrail.live.governor import Governor
 from masktrail.live.tracker import LiveTracker
-from scenes import background, ball_frame, ball_row, iou
+from scenes import background, ball_frame, ball_row, draw_ball, iou
 
 
 class RedBallDetector:
@@ -119,6 +119,26 @@ def test_the_governor_settles_within_the_budget_and_recovers(fixed, scaling, rat
     for _ in range(300):
         governor.note(0.001, rate)
     assert (governor.detail, governor.rest) == (1, 0)
+
+
+@pytest.mark.parametrize(("busy", "closer"), [(0.1, True), (0.28, True), (0.5, False), (1, False)])
+def test_a_closer_look_is_taken_steadily_or_not_at_all(busy, closer):
+    governor, choices = Governor(latency=0.08), []
+    for _ in range(60):
+        governor.note_keyframe(busy * (1 + governor.has_time_to_spare))
+        choices.append(governor.has_time_to_spare)
+    assert choices == sorted(choices) and choices[-1] == closer
+
+
+def test_time_to_spare_goes_to_a_second_pass(parts, monkeypatch):
+    shapes, image = set(), background()
+    draw_ball(image, 100, 100, radius=12)
+    detect = parts.detector.detect
+    monkeypatch.setattr(parts.detector, "detect", lambda i: shapes.add(i.shape) or detect(i))
+    watch(parts, [image] * 2)
+    assert shapes == {image.shape}
+    watch(parts, [image] * 2, prepare=lambda t: setattr(t.governor, "has_time_to_spare", True))
+    assert len(shapes) == 2
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,11 @@ SetOption = Annotated[
 ]
 DetectorOption = Annotated[
     str | None,
-    Option("--detector", metavar="NAME|FILE.onnx|none", help="detr, a YOLO file, or none."),
+    Option(
+        "--detector",
+        metavar="NAME|FILE|none",
+        help="detr, hf:ORG/MODEL, a model folder, a YOLO file, Mask R-CNN's safetensors, or none.",
+    ),
 ]
 ClassesOption = Annotated[
     str | None, Option("--classes", metavar="A,B", help="Track only these, such as person,car.")

@@ -1,5 +1,6 @@
 """A detector that works beside the stream, and is never waited for."""
 
+import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor, Future
 from dataclasses import dataclass, replace
@@ -40,6 +41,8 @@ class Lookout:
         self._answer: Future[Sighting] | None = None
         self._newest: Scene
         self._passed: list[Frame] = []
+        self._asked_at = self._answered_at = time.monotonic()
+        self.busy_share = 0.0  # of the time between the last two requests, waiting included
 
     @property
     def busy(self) -> bool:
@@ -52,7 +55,11 @@ class Lookout:
             if len(self._passed) > _MOST_FRAMES_KEPT:
                 del self._passed[1::2]
         if ask:
-            self._answer = self._executor.submit(lambda: self._look(self._newest))
+            now = time.monotonic()
+            awaited = max(self._answered_at - self._asked_at, 0)
+            self.busy_share = awaited / max(now - self._asked_at, 1e-6)
+            self._asked_at = now
+            self._answer = self._executor.submit(self._look_at_newest)
 
     def collect(self) -> Sighting | None:
         """The answer, once, if it is ready."""
@@ -68,3 +75,8 @@ class Lookout:
         if self._answer:
             self._answer.cancel()
         self._answer, self._passed = None, []
+
+    def _look_at_newest(self) -> Sighting:
+        sighting = self._look(self._newest)
+        self._answered_at = time.monotonic()
+        return sighting

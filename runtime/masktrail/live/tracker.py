@@ -7,6 +7,7 @@ import numpy as np
 
 from masktrail.arrays import Image
 from masktrail.config import Config
+from masktrail.detectors.closer import with_time_to_spare
 from masktrail.frame import Frame
 from masktrail.live.carry import carried, masks_then
 from masktrail.live.governor import Governor
@@ -31,6 +32,7 @@ class LiveTracker(Tracker):
         sighting = self._lookout.collect()
         if sighting:
             self._merge(sighting)
+            self.governor.note_keyframe(self._lookout.busy_share)
         frame = self._accept(frame)
         if frame.detections is not None:
             return self._advance(frame, self._look(frame))
@@ -85,5 +87,7 @@ class LiveTracker(Tracker):
         """On the detector's thread, so it reads no track."""
         image, detector, masks = scene.frame.image, self.parts.detector, self._masks
         assert image is not None and detector is not None and masks is not None
+        if self.governor.has_time_to_spare:
+            detector = with_time_to_spare(detector, self.config.detector)
         detections = self._sift(detector.detect(image), scene.boxes, image)
         return Sighting(scene, *masks.segment(image, detections))
