@@ -148,7 +148,7 @@ def test_an_interrupt_leaves_valid_outputs(tmp_path, number):
     [
         ("missing.mp4", "missing.mp4 does not exist"),
         ("boxes/gt/gt.txt", "video"),
-        ("rtsp://me:secret@cam.invalid/1", "rtsp URLs are not supported"),
+        ("ftp://me:secret@127.0.0.1/1", "ftp"),
         ("demo --set precison=fp32", "did you mean 'precision'"),
         ("demo --detector nonesuch", "unknown detector"),
         ("demo --detector none", "give detections or a first mask"),
