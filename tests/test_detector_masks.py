@@ -119,11 +119,13 @@ def test_pasting_is_resizing_and_cutting(seed):
     random = np.random.default_rng(seed)
     field = random.normal(-0.3 * seed, 1, (9, 14)).astype(np.float32)
     (x, y), (width, height) = random.integers(-30, 60, 2), random.integers(5, 150, 2)
-    whole = np.zeros((400, 400), bool)
-    whole[100 + y :, 100 + x :][:height, :width] = cv2.resize(field, (width, height)) > 0
-    expected = Patch.around(whole[100:180, 100:220].copy())
+    whole = np.full((400, 400), -1.0)
+    whole[100 + y :, 100 + x :][:height, :width] = cv2.resize(field, (width, height))
+    expected, found = whole[100:180, 100:220], np.zeros((80, 120), bool)
     patch = pasted(field, np.array([x, y, x + width, y + height]), np.array([0, 0, 120, 80]))
-    assert patch.area + expected.area - 2 * patch.shared_area(expected) <= 0.02 * expected.area
+    found[patch.window] = patch.mask
+    clear = np.abs(expected) > 0.12  # OpenCV 4.8 warps in steps of 1/32 of a cell
+    assert np.array_equal(found[clear], expected[clear] > 0)
 
 
 def write_export(folder, **changes):

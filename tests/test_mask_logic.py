@@ -54,7 +54,9 @@ def test_crops_fit_the_budget_unless_they_are_all_the_smallest(sides):
     sizes = choose_sizes(boxes, 0.6, 70_000)
     assert set(sizes) <= set(CROP_SIZES)
     assert (sizes**2).sum() <= 70_000 or set(sizes) == {CROP_SIZES[0]}
-    assert np.array_equal(revise_sizes(sizes, boxes * 1.02, 0.6, 70_000), sizes)
+    assert np.array_equal(revise_sizes(sizes, boxes, 0.6, 70_000), sizes)
+    roomy = choose_sizes(boxes, 0.6, 1e9)
+    assert np.array_equal(revise_sizes(roomy, boxes * 1.1, 0.6, 1e9), roomy)
 
 
 def test_the_stronger_claim_wins_a_pixel_and_a_favoured_object_wins_all():
