@@ -121,7 +121,7 @@ def test_the_governor_settles_within_the_budget_and_recovers(fixed, scaling, rat
     assert (governor.detail, governor.rest) == (1, 0)
 
 
-@pytest.mark.parametrize(("busy", "closer"), [(0.1, True), (0.28, True), (0.5, False), (1, False)])
+@pytest.mark.parametrize(("busy", "closer"), [(0.1, True), (0.14, True), (0.3, False), (1, False)])
 def test_a_closer_look_is_taken_steadily_or_not_at_all(busy, closer):
     governor, choices = Governor(latency=0.08), []
     for _ in range(60):

@@ -5,7 +5,7 @@ _LEAST_DETAIL = 0.05
 # it is taken back.
 _DETAIL_LOADS, _KEYFRAME_LOADS = (0.8, 0.6), (0.9, 0.8)
 _CUT, _RAISE, _REST_STEP = 0.92, 1.015, 0.03  # for each frame
-_BUSY_SHARES = (0.75, 0.3)  # at which a closer look, for twice the time, stops and starts
+_BUSY_SHARES = (0.45, 0.15)  # at which a closer look, for twice the time, stops and starts
 _SMOOTHING = 0.2
 _WORST_LOAD = 2.0  # so that one hiccup costs little
 
