@@ -15,6 +15,7 @@ from time import perf_counter
 
 import cv2
 import numpy as np
+import psutil
 from tqdm import tqdm
 
 from masktrail import Tracker
@@ -71,6 +72,12 @@ def track(tracker: Tracker, frames: int) -> Iterator[tuple[float, int, int]]:
         yield seconds, masks, sum(event.type == "start" for event in result.events)
 
 
+def own_memory_mb() -> float:
+    """Without the pages of libraries, which Linux takes back when idle and so could hide a leak."""
+    memory = psutil.Process().memory_info()
+    return float(memory.rss - getattr(memory, "shared", 0)) / 1e6
+
+
 def measure(steps: Iterator[tuple[float, int, int]], frames: int) -> Stretch:
     totals = np.zeros(3)  # no list, which would itself take memory
     with Usage() as usage:
@@ -78,7 +85,7 @@ def measure(steps: Iterator[tuple[float, int, int]], frames: int) -> Stretch:
             totals += step
     seconds, masks, ids = totals.tolist()
     core_ms = 1000 * usage.cores * usage.seconds / frames
-    return Stretch(usage.memory_mb, 1000 * seconds / frames, core_ms, masks / frames, int(ids))
+    return Stretch(own_memory_mb(), 1000 * seconds / frames, core_ms, masks / frames, int(ids))
 
 
 def main() -> None:

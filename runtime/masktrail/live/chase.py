@@ -29,8 +29,8 @@ def chase(found: Candidate, time: float, later: Sequence[Frame]) -> Floats:
     pixel, area = box_sizes(found.window) / _SIDE, (_SIDE + 2 * _REACH,) * 2
     wider = found.window + np.append(-pixel, pixel) * _REACH
     # For each place that the look may have in the wider window: its way from the expected one.
-    ways = np.stack(np.indices((area[1] - height + 1, area[0] - width + 1))[::-1], axis=-1)
-    ways = (ways - (patch.x + _REACH, patch.y + _REACH)).reshape(-1, 2)
+    places = np.indices((area[1] - height + 1, area[0] - width + 1))[::-1].reshape(2, -1).T
+    ways = places - np.array([patch.x, patch.y]) - _REACH
     pulls = 1 + _PULL * np.hypot(*ways.T)
     start = time
     for frame in later:
