@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, closing, suppress
 from queue import Empty, Queue
 
-from masktrail.cores import give_way, usable_cores
+from masktrail.cores import usable_cores
 from masktrail.jobs import Job
 from masktrail.live.camera import Camera
 from masktrail.live.playback import Playback
@@ -24,10 +24,10 @@ class Run:
 
     def __init__(self, jobs: Sequence[Job]) -> None:
         self.is_live = any(job.is_live for job in jobs)
+        self.parts = Parts.load(jobs[0].config, live=self.is_live)
         self.id = uuid.uuid4().hex[:12]
         at_once = max(usable_cores() // _CORES_FOR_A_DETECTION, 1)
-        self._detecting = ThreadPoolExecutor(at_once, "masktrail-detector", give_way)
-        self.parts = Parts.load(jobs[0].config, self._detecting if self.is_live else None)
+        self._detecting = ThreadPoolExecutor(at_once, "masktrail-detector")
         with ExitStack() as stack:
             stack.callback(self.parts.backend.close)
             stack.callback(self._detecting.shutdown, cancel_futures=True)
