@@ -13,6 +13,7 @@ from masktrail.backends.base import Precision
 from masktrail.detectors.settings import DetectorSettings
 from masktrail.errors import InputError, did_you_mean
 from masktrail.live.settings import LiveSettings
+from masktrail.masks.propagator_settings import PropagatorSettings
 from masktrail.masks.settings import MaskSettings
 from masktrail.outputs.settings import OutputSettings
 from masktrail.region_settings import RegionSettings
@@ -40,6 +41,7 @@ class Config(Section):
 
     detector: DetectorSettings = DetectorSettings()
     keyframes: KeyframeSettings = KeyframeSettings()
+    propagator: PropagatorSettings = PropagatorSettings()
     masks: MaskSettings = MaskSettings()
     tracks: TrackSettings = TrackSettings()
     regions: RegionSettings = RegionSettings()

@@ -18,6 +18,7 @@ from masktrail.detections import Detections
 from masktrail.errors import InputError
 from masktrail.frame import Frame
 from masktrail.lookahead import read_ahead
+from masktrail.masks.points import mask_at
 from masktrail.masks.stream import MaskStream
 from masktrail.parts import Parts
 from masktrail.patch import Patch
@@ -105,23 +106,24 @@ class Tracker:
         *,
         box: ArrayLike | None = None,
         mask: ArrayLike | None = None,
+        points: ArrayLike | None = None,
         id: int | None = None,
     ) -> int:
-        """Follow the object in a box or under a mask, whatever it is, and return its id.
+        """Follow the object in a box, under a mask or at points, and return its id.
 
         `frame` is the one that was last given to `step`, or the one that will be given next.
+        `points` are rows of x, y, or of x, y and 1 for on the object or 0 for beside it.
         """
         image = checked_image(frame)
         self._check_size(image)
         if id is not None and not isinstance(id, Integral):
             raise InputError(f"an id must be a whole number, got {id!r}")
-        if box is not None and mask is None:
-            patch, corners = None, checked_box(box, image)
-        elif mask is not None and box is None:
-            patch = Patch.around(checked_mask(mask, image))
-            corners = patch.box
-        else:
-            raise InputError("give either a box or a mask")
+        if sum(prompt is not None for prompt in (box, mask, points)) != 1:
+            raise InputError("give either a box, a mask or points")
+        if points is not None:
+            mask = mask_at(points, image, self.parts.propagator)
+        patch = None if mask is None else Patch.around(checked_mask(mask, image))
+        corners = patch.box if patch else checked_box(box, image)
         row = self._tracks.start(corners, UNNAMED, id)
         self._masks = self._masks or self._new_masks(self._tracks, image.shape)
         self._masks.start(row, image, corners, patch)

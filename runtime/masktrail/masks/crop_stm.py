@@ -12,6 +12,7 @@ import numpy as np
 
 from masktrail.arrays import Array, Bools, Floats, Image, Ints
 from masktrail.backends.base import Backend, Bank, Runner, Tensor, square_of
+from masktrail.errors import InputError
 from masktrail.masks.candidate import EVEN_ODDS, Candidate
 from masktrail.masks.crops import CROP_SIZES, cut, filled, from_window, to_window, windows_around
 from masktrail.masks.propagator import Search
@@ -37,6 +38,8 @@ class _Batch(NamedTuple):
 
 
 class CropStm:
+    sees_whole_frame = False
+
     def __init__(self, backend: Backend, folder: Path, threads: int) -> None:
         self._backend, self._load = backend, partial(load_graph, folder=folder, threads=threads)
         self._propagate = self._load(backend, graph="propagate", reads_banks=True)
@@ -130,6 +133,9 @@ class CropStm:
         priors = mask[None, None].view(np.uint8)
         entry: Floats = self._memorise.run({"crops": crop[None], "priors": priors})["entry"][0]
         return entry
+
+    def point_at(self, image: Image, points: Floats, on_object: Bools) -> Bools:
+        raise InputError("points need the accurate preset; with this one, give a box or a mask")
 
     def adopt(self, image: Image, mask: Bools, size: int) -> Candidate:
         boxes = Patch.around(mask).box[None]

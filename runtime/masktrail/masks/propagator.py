@@ -26,6 +26,7 @@ class Propagator(Protocol):
     """It owns its encoder and the layout of memory entries, and holds no stream state."""
 
     fingerprint: str  # entries mean nothing to a propagator with another one
+    sees_whole_frame: bool  # then it is no use to look for an object a second time
 
     def prepare(self, slots: int) -> None:
         """Do now what would hold up a later frame, for memories of so many slots."""
@@ -49,6 +50,9 @@ class Propagator(Protocol):
         self, image: Image, boxes: Floats, masks: Sequence[Patch], sizes: Ints
     ) -> list[Candidate]:
         """As `segment`, but with a detector's own masks. Only for an empty one is a mask made."""
+
+    def point_at(self, image: Image, points: Floats, on_object: Bools) -> Bools:
+        """The frame-sized mask of the object at these (N, 2) points, and not at the others."""
 
     def adopt(self, image: Image, mask: Bools, size: int) -> Candidate:
         """Take a frame-sized mask, which is not empty, exactly as it is."""

@@ -80,7 +80,7 @@ class MaskStream:
         self._memory.resize(rows, sizes)
         found = dict(zip(rows.tolist(), self._search(image, rows, tracks.boxes[rows]), strict=True))
         for row, item in found.items():
-            if tracks.manual[row]:
+            if tracks.manual[row] and not self._propagator.sees_whole_frame:
                 look = partial(self._search_for, image, row)
                 found[row] = self._seeker.look_again(row, item, look)
             elif item.confidence > _TRUSTED:
