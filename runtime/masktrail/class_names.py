@@ -1,6 +1,10 @@
-"""From a track's class to its label."""
+"""From a track's class to its label, and to the number by which the caller knows it."""
 
 from collections.abc import Sequence
+
+import numpy as np
+
+from masktrail.state.record import Record
 
 UNNAMED = -1  # the class of an object added by hand
 
@@ -10,6 +14,7 @@ class ClassNames:
 
     def __init__(self, labels: Sequence[str]) -> None:
         self._labels, self._foreign = labels, ["object"]
+        self._numbers: dict[str, int] = {}  # that came with the caller's own labels
 
     def __getitem__(self, index: int) -> str:
         if index < 0:
@@ -25,3 +30,25 @@ class ClassNames:
         if label not in self._foreign:
             self._foreign.append(label)
         return -1 - self._foreign.index(label)
+
+    def adopt(self, label: str, number: int) -> int:
+        """The class of a caller's label. `number_of` then gives the caller's number, if any."""
+        if number >= 0:
+            self._numbers[label] = number
+        return self.index_of(label, number)
+
+    def number_of(self, index: int) -> int:
+        """Never negative: a label with no number of its own comes after the detector's."""
+        usual = index if index >= 0 else len(self._labels) - 1 - index
+        return self._numbers.get(self[index], usual)
+
+    def dump(self) -> Record:
+        return {
+            "foreign": list(self._foreign),
+            "numbered": list(self._numbers),
+            "numbers": np.array(list(self._numbers.values()), np.int64),
+        }
+
+    def restore(self, saved: Record) -> None:
+        self._foreign = list(saved["foreign"])
+        self._numbers = dict(zip(saved["numbered"], saved["numbers"].tolist(), strict=True))

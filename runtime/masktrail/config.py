@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import yaml
-from pydantic import Field, ValidationError, field_validator
+from pydantic import Field, ValidationError, field_validator, model_validator
 
 from masktrail.backends.base import Precision
 from masktrail.detectors.settings import DetectorSettings
@@ -29,15 +29,24 @@ _PACKAGE = Path(__file__).parent
 PRESETS = (
     _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parents[1] / "configs"
 )
+_MOST_LABELS = 100_000
 
 
 class Config(Section):
     backend: str = "auto"
-    precision: Precision = "auto"  # int8 on the CPU, fp16 on a GPU
-    classes: tuple[str, ...] | None = Field(None, min_length=1)  # None: all that the detector knows
-    frame_rate: float = Field(DEFAULT_FRAME_RATE, gt=0)  # spaces frames that have no time
-    models: Path | None = None  # a folder of own trained models, in place of the shipped ones
-    threads: int | None = Field(None, ge=1, le=256)  # for the detector, and as many for the masks
+    """What runs the networks, as `--backend`. `auto` takes the best that works."""
+    precision: Precision = "auto"
+    """Of the networks. `auto` is `int8` on the CPU and `fp16` on a GPU."""
+    classes: tuple[str, ...] | None = Field(None, min_length=1)
+    """Track only these classes. With none, all that the detector knows."""
+    labels: tuple[str, ...] | None = Field(None, min_length=1)
+    """The class names of your own detections, by class number. With none, COCO's 80."""
+    frame_rate: float = Field(DEFAULT_FRAME_RATE, gt=0)
+    """Frames a second, to space frames that have no time."""
+    models: Path | None = None
+    """A folder of your own trained models, in place of the shipped ones."""
+    threads: int | None = Field(None, ge=1, le=256)
+    """For the detector, and as many for the masks. With none, it goes by the number of cores."""
 
     detector: DetectorSettings = DetectorSettings()
     keyframes: KeyframeSettings = KeyframeSettings()
@@ -49,12 +58,17 @@ class Config(Section):
     feed: FeedSettings = FeedSettings()
     outputs: OutputSettings = OutputSettings()
     cameras: tuple[CameraSettings, ...] = ()
+    """The sources to track when the command names none."""
 
-    @field_validator("classes", mode="before")
+    @field_validator("classes", "labels", mode="before")
     @classmethod
     def _split_at_commas(cls, names: object) -> object:
         if isinstance(names, str):
             return [name.strip() for name in names.split(",") if name.strip()]
+        if isinstance(names, Mapping):  # by class number, as many detectors have them
+            if not all(isinstance(number, int) and 0 <= number < _MOST_LABELS for number in names):
+                raise ValueError(f"expected names by class numbers from 0 to {_MOST_LABELS - 1}")
+            return [names.get(number, str(number)) for number in range(max(names, default=-1) + 1)]
         return names
 
     @field_validator("cameras")
@@ -65,8 +79,18 @@ class Config(Section):
                 raise ValueError(f"{count} cameras are named {name}")
         return cameras
 
+    @model_validator(mode="after")
+    def _check_labels(self) -> "Config":
+        if self.labels and self.detector.name != "none":
+            raise ValueError(
+                "labels name the classes of your own detections, so they need the detector none; "
+                "to choose among a detector's classes, set classes"
+            )
+        return self
+
 
 ConfigChoice = str | os.PathLike[str] | Config
+Labels = Iterable[str] | Mapping[int, str]
 
 
 def load_config(
@@ -74,15 +98,16 @@ def load_config(
     overrides: Mapping[str, object] | None = None,
     *,
     classes: Iterable[str] | None = None,
+    labels: Labels | None = None,
     detector: str | os.PathLike[str] | None = None,
     backend: str | None = None,
 ) -> Config:
     """A preset, YAML file or Config, with overrides by dotted key: {"tracks.lost_for": 2}.
 
-    The keyword arguments are short forms of three overrides, and count last.
+    The keyword arguments are short forms of four overrides, and count last.
     """
     name = os.fspath(detector) if isinstance(detector, os.PathLike) else detector
-    short_forms = {"classes": classes, "detector.name": name, "backend": backend}
+    short_forms = {"classes": classes, "labels": labels, "detector.name": name, "backend": backend}
     if isinstance(config, Config):
         values = _by_key(config.model_dump(exclude_unset=True))
     else:

@@ -27,24 +27,33 @@ class Detections:
     @classmethod
     def from_rows(cls, rows: ArrayLike) -> "Detections":
         """Check and copy rows of x1, y1, x2, y2, score, class."""
-        expected = "detections must be rows of x1, y1, x2, y2, score, class"
-        try:
-            table = np.array(rows, dtype=np.float32)
-        except (TypeError, ValueError) as error:
-            raise InputError(f"{expected}: {error}") from None
-        if table.shape == (0,):
-            table = table.reshape(0, 6)
-        if table.ndim != 2 or table.shape[1] != 6:
-            raise InputError(f"{expected}, got shape {table.shape}")
-        boxes, scores, classes = table[:, :4], table[:, 4], table[:, 5]
-        for wrong, fault in (
-            (~np.isfinite(table).all(axis=1), "holds NaN or infinity"),
-            ((boxes[:, 2:] < boxes[:, :2]).any(axis=1), "has a negative width or height"),
-            ((scores < 0) | (scores > 1), "has a score outside 0 to 1"),
-            ((classes < 0) | (classes != classes.round()), "has a class that is no index"),
-        ):
-            if wrong.any():
-                row = int(wrong.argmax())
-                raise InputError(f"{expected}: row {row} {fault}: {table[row].tolist()}")
-        has_area = np.asarray((boxes[:, 2:] > boxes[:, :2]).all(axis=1))
-        return cls(boxes, scores, classes.astype(np.int64))[has_area]
+        table = checked_rows(rows)
+        return cls(table[:, :4], table[:, 4], table[:, 5].astype(np.int64)).with_area()
+
+    def with_area(self) -> "Detections":
+        has_area = np.asarray((self.boxes[:, 2:] > self.boxes[:, :2]).all(axis=1))
+        return self if has_area.all() else self[has_area]
+
+
+def checked_rows(rows: ArrayLike) -> Floats:
+    """A copy, of shape (N, 6)."""
+    expected = "detections must be rows of x1, y1, x2, y2, score, class"
+    try:
+        table = np.array(rows, dtype=np.float32)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{expected}: {error}") from None
+    if table.shape == (0,):
+        table = table.reshape(0, 6)
+    if table.ndim != 2 or table.shape[1] != 6:
+        raise InputError(f"{expected}, got shape {table.shape}")
+    boxes, scores, classes = table[:, :4], table[:, 4], table[:, 5]
+    for wrong, fault in (
+        (~np.isfinite(table).all(axis=1), "holds NaN or infinity"),
+        ((boxes[:, 2:] < boxes[:, :2]).any(axis=1), "has a negative width or height"),
+        ((scores < 0) | (scores > 1), "has a score outside 0 to 1"),
+        ((classes < 0) | (classes != classes.round()), "has a class that is no index"),
+    ):
+        if wrong.any():
+            row = int(wrong.argmax())
+            raise InputError(f"{expected}: row {row} {fault}: {table[row].tolist()}")
+    return table

@@ -39,6 +39,9 @@ class Result:
     utc: float | None = None  # when the frame arrived, as `time.time` counts
     run_id: str | None = None  # ids are unique within a run id
 
+    class_ids: Ints = field(default_factory=lambda: np.zeros(0, np.int64))  # (N,), from 0
+    overflow: int = 0  # new objects that got no track, since `tracks.max_objects` were in use
+
     def __len__(self) -> int:
         return len(self.ids)
 
@@ -53,7 +56,9 @@ class Result:
             scores=self.scores[:0],
             origins=[],
             qualities=self.qualities[:0],
+            class_ids=self.class_ids[:0],
             events=events,
+            overflow=0,
             keyframe=False,
             patches=None if self.patches is None else [],
         )

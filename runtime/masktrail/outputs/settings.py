@@ -6,6 +6,9 @@ from masktrail.section import Section
 
 
 class OutputSettings(Section):
-    roll_every: float | None = Field(None, ge=1)  # the length of a part; None for one part
-    overwrite: bool = False  # a live run replaces earlier recordings, as a run on files does
-    backlog: float = Field(64, gt=0)  # MB of live results that may wait for each output
+    roll_every: float | None = Field(None, ge=1)
+    """Seconds in each part of an output. With none, there is one part."""
+    overwrite: bool = False
+    """A live run replaces earlier recordings, as a run on files does."""
+    backlog: float = Field(64, gt=0)
+    """MB of live results that may wait for each output."""
