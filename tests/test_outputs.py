@@ -21,11 +21,11 @@ from footage import noise, result_of, write_video
 from masktrail import InputError, MasktrailError
 from masktrail.outputs.overlay import draw_overlay
 from masktrail.outputs.recorder import Recorder
-from masktrail.outputs.rle import encode_patch
 from masktrail.outputs.settings import OutputSettings
 from masktrail.outputs.targets import plan_targets
 from masktrail.patch import Patch
 from masktrail.result import Event
+from masktrail.rle import encode_patch
 from masktrail.sources.id_image import read_id_image
 from masktrail.sources.mot_table import read_mot_table
 from masktrail.sources.select import open_source

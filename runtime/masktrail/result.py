@@ -2,13 +2,19 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
 from masktrail.arrays import Bools, Floats, Image, Ints
 from masktrail.errors import InputError
+from masktrail.given import CLASS_NAME
+from masktrail.outlines import outlines_of
 from masktrail.patch import Patch
+from masktrail.rle import Rle, encode_patch
+
+if TYPE_CHECKING:
+    import supervision
 
 Origin = Literal["propagated", "detected"]
 
@@ -80,6 +86,34 @@ class Result:
         for object_id, patch in zip(self.ids, patches, strict=True):
             id_map[patch.window][patch.mask] = object_id
         return id_map
+
+    def rles(self) -> list[Rle]:
+        """Each mask in COCO's run-length encoding, fit for JSON."""
+        (height, width), patches = self._size_and_patches()
+        return [encode_patch(patch, height, width) for patch in patches]
+
+    def polygons(self, tolerance: float = 0, *, holes: bool = False) -> list[list[Ints]]:
+        """For each object, the outline of each piece of its mask, as (corners, 2) x and y.
+
+        An outline may stray by `tolerance` pixels, to save corners. With `holes`, those have
+        outlines too.
+        """
+        if not 0 <= tolerance < 1e6:
+            raise InputError(f"tolerance must be a number of pixels from 0, got {tolerance!r}")
+        return [outlines_of(patch, tolerance, holes=holes) for patch in self._size_and_patches()[1]]
+
+    def to_supervision(self, *, masks: bool = True) -> "supervision.Detections":
+        """For supervision's annotators, zones and counters. Without `masks` it costs far less."""
+        import supervision
+
+        return supervision.Detections(
+            xyxy=self.boxes.copy(),
+            mask=self.masks if masks and self.patches is not None else None,
+            confidence=self.scores.copy(),
+            class_id=self.class_ids.copy(),
+            tracker_id=self.ids.copy(),
+            data={CLASS_NAME: np.array(self.labels, str)},
+        )
 
     def _size_and_patches(self) -> tuple[tuple[int, ...], list[Patch]]:
         if self.image is None or self.patches is None:

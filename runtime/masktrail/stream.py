@@ -1,7 +1,8 @@
 """Track whole sources."""
 
-from collections.abc import Generator, Iterable, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from contextlib import closing
+from typing import TypeVar, cast
 
 from masktrail.config import ConfigChoice, load_config
 from masktrail.errors import InputError
@@ -15,6 +16,8 @@ from masktrail.jobs import (
 )
 from masktrail.live.run import Run, results_of
 from masktrail.result import Result
+
+Item = TypeVar("Item")
 
 
 def track(
@@ -43,7 +46,7 @@ def track(
     check_something_to_track(
         chosen, has_detections=bool(detections), has_mask=bool(first_mask or state)
     )
-    return _without_names(_started(jobs))
+    return _started(jobs, lambda _, result: result)
 
 
 def track_all(
@@ -62,22 +65,20 @@ def track_all(
         raise InputError("track_all takes a list of sources")
     chosen = load_config(config, settings, classes=classes, detector=detector, backend=backend)
     check_something_to_track(chosen, has_mask=bool(state))
-    return _started(plan_jobs(sources, chosen, state=state, max_frames=max_frames))
+    jobs = plan_jobs(sources, chosen, state=state, max_frames=max_frames)
+    return _started(jobs, lambda name, result: (name, result))
 
 
-def _started(jobs: Sequence[Job]) -> Generator[tuple[str, Result]]:
-    # Built here, so that a wrong call raises at once and not at the first frame.
-    run = Run(jobs)
-
-    def named_results() -> Generator[tuple[str, Result]]:
-        with run:
-            for group in run.groups:
-                with closing(results_of(group)) as results:
-                    yield from ((channel.name, result) for channel, result in results)
-
-    return named_results()
+def _started(jobs: Sequence[Job], shape: Callable[[str, Result], Item]) -> Generator[Item]:
+    """A generator that has not begun would raise late, and would close nothing when closed."""
+    results = _run(jobs, shape)
+    next(results)
+    return cast("Generator[Item]", results)
 
 
-def _without_names(named: Generator[tuple[str, Result]]) -> Generator[Result]:
-    with closing(named):
-        yield from (result for _, result in named)
+def _run(jobs: Sequence[Job], shape: Callable[[str, Result], Item]) -> Generator[Item | None]:
+    with Run(jobs) as run:
+        yield None
+        for group in run.groups:
+            with closing(results_of(group)) as results:
+                yield from (shape(channel.name, result) for channel, result in results)

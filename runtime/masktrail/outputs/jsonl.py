@@ -3,12 +3,11 @@
 import json
 from datetime import datetime, timezone
 
-from masktrail.outputs.rle import encode_masks
 from masktrail.result import Result
 
 
 def json_line(result: Result, source: str) -> str:
-    masks = encode_masks(result)
+    masks = result.rles() if result.patches else None
     objects = [
         {
             "id": int(result.ids[row]),
@@ -29,6 +28,8 @@ def json_line(result: Result, source: str) -> str:
         "objects": objects,
         "events": [{"type": event.type, "id": int(event.id)} for event in result.events],
     }
+    if result.overflow:
+        record["overflow"] = result.overflow
     return json.dumps(record, separators=(",", ":"))
 
 

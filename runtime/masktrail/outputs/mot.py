@@ -6,7 +6,6 @@ import numpy as np
 
 from masktrail.arrays import Floats
 from masktrail.boxes import box_sizes
-from masktrail.outputs.rle import encode_masks
 from masktrail.result import Result
 
 MOTS_CLASSES = {"car": 1, "person": 2}  # the only two that the format knows
@@ -27,7 +26,7 @@ def mot_lines(result: Result) -> Iterator[str]:
 
 def mots_lines(result: Result) -> Iterator[str]:
     """frame, id, class, height, width and RLE of each object that shows any pixel."""
-    masks, patches = encode_masks(result) or [], result.patches or []
+    masks, patches = result.rles(), result.patches or []
     for object_id, label, mask, patch in zip(
         result.ids, result.labels, masks, patches, strict=True
     ):

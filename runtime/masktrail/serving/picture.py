@@ -7,8 +7,8 @@ import cv2
 import numpy as np
 
 from masktrail.arrays import Image
+from masktrail.outlines import outlines_of
 from masktrail.outputs.overlay import PLAIN_LABELS, colour_of
-from masktrail.patch import Patch
 from masktrail.result import Result
 
 JPEG_OPTIONS = (cv2.IMWRITE_JPEG_QUALITY, 78)
@@ -51,7 +51,7 @@ def _shrunk(image: Image, longest_side: int) -> Image:
 def _shape(result: Result, row: int, tolerance: float) -> dict[str, object]:
     object_id, label = int(result.ids[row]), result.labels[row]
     patch = result.patches[row] if result.patches else None
-    outlines = _outlines(patch, tolerance) if patch and patch.mask.size else []
+    outlines = outlines_of(patch, tolerance, holes=True) if patch else []
     box = patch.box if patch and outlines else result.boxes[row]
     return {
         "id": object_id,
@@ -60,17 +60,5 @@ def _shape(result: Result, row: int, tolerance: float) -> dict[str, object]:
         "colour": f"#{bytes(reversed(colour_of(object_id))).hex()}",
         "box": [round(side) for side in box.tolist()],
         "foot": [round(float(result.boxes[row, ::2].mean())), round(float(result.boxes[row, 3]))],
-        "outlines": outlines,
+        "outlines": [outline.ravel().tolist() for outline in outlines],  # x, y, x, y, ...
     }
-
-
-def _outlines(patch: Patch, tolerance: float) -> list[list[float]]:
-    """Polygons as x, y, x, y, ...; a hole is a polygon inside another."""
-    contours, _ = cv2.findContours(
-        patch.mask.astype(np.uint8),
-        cv2.RETR_LIST,
-        cv2.CHAIN_APPROX_SIMPLE,
-        offset=(patch.x, patch.y),
-    )
-    polygons = (cv2.approxPolyDP(contour, tolerance, closed=True) for contour in contours)
-    return [polygon.ravel().tolist() for polygon in polygons if len(polygon) > 2]
