@@ -9,7 +9,8 @@ from masktrail.arrays import Array, Ints
 
 # "int8-qdq" is what "int8" means on a GPU. The CPU only emulates it and "fp16", to measure them.
 Precision = Literal["auto", "fp32", "fp16", "int8", "int8-qdq"]
-Form = Literal["plain", "integer", "qdq", "emulated-half", "emulated-qdq"]  # of an ONNX file
+# Of an ONNX file.
+Form = Literal["plain", "integer", "qdq", "unsigned-qdq", "emulated-half", "emulated-qdq"]
 Shape = tuple[int, ...]
 
 
@@ -94,7 +95,7 @@ class Backend(Protocol):
     def allocate(self, objects: int, slots: int, entry: Shape) -> Bank: ...
 
     def close(self) -> None:
-        """Free all that it holds on a device, banks too. Dropping them all does so too."""
+        """Free its graphs, and its banks on a device. Dropping them all does so too."""
 
 
 def square_of(picks: Ints, side: int) -> Ints:

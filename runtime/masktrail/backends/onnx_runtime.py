@@ -4,13 +4,17 @@ from collections.abc import Iterable, Mapping
 from importlib.metadata import distributions
 from pathlib import Path
 from typing import Any
+from weakref import WeakSet
 
 import numpy as np
-import onnxruntime
 
 from masktrail.arrays import Array, Ints
 from masktrail.backends.base import Form, Port, Precision, Shape, Tensor, square_of
 from masktrail.errors import InputError
+from masktrail.telemetry import no_onnx_runtime_telemetry
+
+with no_onnx_runtime_telemetry():
+    import onnxruntime
 
 _FATAL_ONLY = 4  # every failure is raised too, so its log line would be a duplicate
 _DTYPES = {"tensor(float)": "float32", "tensor(double)": "float64"}
@@ -42,6 +46,9 @@ class OnnxRunner:
     ) -> list[dict[str, Any]]:
         return [self.run(batch) for batch in batches]
 
+    def close(self) -> None:
+        del self._session
+
 
 class HostBank:
     def __init__(self, objects: int, slots: int, entry: Shape) -> None:
@@ -71,6 +78,7 @@ class OnnxBackend:
     def __init__(self, precision: Precision) -> None:
         self.precision: Precision = "int8" if precision == "auto" else precision
         self.form = _FORMS[self.precision]
+        self._runners: WeakSet[OnnxRunner] = WeakSet()
 
     @property
     def host(self) -> "OnnxBackend":
@@ -78,15 +86,18 @@ class OnnxBackend:
 
     def load(self, model: Path, threads: int = 1, *, reads_banks: bool = False) -> OnnxRunner:
         try:
-            return OnnxRunner(model, threads)
+            runner = OnnxRunner(model, threads)
         except Exception as error:  # ONNX Runtime's errors share no narrower base
             raise InputError(f"can't load {model} as an ONNX model: {error}") from None
+        self._runners.add(runner)
+        return runner
 
     def allocate(self, objects: int, slots: int, entry: Shape) -> HostBank:
         return HostBank(objects, slots, entry)
 
     def close(self) -> None:
-        pass
+        while self._runners:
+            self._runners.pop().close()
 
 
 def installed_builds() -> list[str]:

@@ -44,7 +44,8 @@ class DetrDetector:
         self._wanted = wanted_classes(self.labels, classes)
         self._size = settings.size or DEFAULT_SIZE
         self._max_overlap = settings.max_overlap
-        self._runner = load_graph(backend, SHIPPED / "detr", GRAPH, threads=threads)
+        folder, int8 = SHIPPED / "detr", bool(settings.int8)
+        self._runner = load_graph(backend, folder, GRAPH, threads=threads, int8=int8)
 
     def detect(self, image: Image) -> Detections:
         outputs = self._runner.run({"image": network_input(image, self._size)})

@@ -60,7 +60,7 @@ class HlrNetDetector:
         self._size = settings.size or card.size
         is_given = "max_overlap" in settings.model_fields_set
         self._max_overlap = settings.max_overlap if is_given else card.max_overlap
-        self._runner = load_graph(backend, folder, GRAPH, threads=threads)
+        self._runner = load_graph(backend, folder, GRAPH, threads=threads, int8=bool(settings.int8))
         port = self._runner.outputs.get("logits")
         if port is None or port.shape[-1] != len(self.labels):
             raise InputError(

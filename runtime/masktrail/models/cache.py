@@ -14,7 +14,8 @@ from masktrail.errors import MasktrailError
 
 LIMIT = 2 << 30  # bytes
 
-_ENTRY = re.compile(r"(.+)-[0-9a-f]{24}\.(onnx|engine|cuda)")  # the folder may hold others' files
+# The folder may hold others' files.
+_ENTRY = re.compile(r"(.+)-[0-9a-f]{24}\.(onnx|engine|cuda|trial)")
 _CHECKSUM = hashlib.sha256().digest_size
 
 Loaded = TypeVar("Loaded")

@@ -14,7 +14,7 @@ from masktrail.errors import InputError
 from masktrail.models.rewiring import Readers, constants_of, refill
 
 # Without VNNI, x86 adds pairs of uint8 x int8 products in 16 bits: 2 * 255 * 64 just fits.
-_WEIGHT_LIMIT = 64
+WEIGHT_LIMIT = 64
 _CONTRIB = "com.microsoft"
 
 
@@ -40,6 +40,13 @@ def quantise(model: ModelProto, ranges: Ranges) -> set[str]:
     refill(model.graph, rewriter.nodes, rewriter.constants)
     model.opset_import.append(helper.make_opsetid(_CONTRIB, 1))
     return rewriter.ranges_used
+
+
+def byte_grid(low: float, high: float) -> tuple[Array, Array]:
+    """The scale and the zero point at which uint8 spans this range, and holds 0 exactly."""
+    low, high = min(low, 0), max(high, 0)
+    scale = (high - low) / 255 or 1.0
+    return np.array(scale, np.float32), np.array(round(-low / scale), np.uint8)
 
 
 def channel_scales(weight: Array, channel_axis: int, limit: int) -> Array:
@@ -80,6 +87,13 @@ class _Rewriter:
                 self._concatenation(node)
             case "MaxPool" | "Resize" if in_integers[0]:
                 self._resampling(node)
+            case "Split" if in_integers[0]:
+                self._split(node)
+            case "Sigmoid" if in_integers[0] and (product := self._readers.silu(node.input[0])):
+                self._silu(node, product)
+            case "DequantizeLinear":
+                self._operands[node.output[0]] = list(node.input)
+                self.nodes.append(node)
             case _:
                 self.nodes.append(node)
 
@@ -122,6 +136,21 @@ class _Rewriter:
         source, *grid = self._operand(node.input[0])
         self._emit(node.op_type, [source, *node.input[1:]], node.output[0], grid, like=node)
 
+    def _split(self, node: NodeProto) -> None:
+        source, *grid = self._operand(node.input[0])
+        split = helper.make_node("Split", [source, *node.input[1:]], [], node.name)
+        split.attribute.extend(node.attribute)
+        self.nodes.append(split)
+        split.output.extend(self._offer(part, grid) for part in node.output)
+
+    def _silu(self, sigmoid: NodeProto, product: NodeProto) -> None:
+        source, gate, result = self._operand(sigmoid.input[0]), sigmoid.output[0], product.output[0]
+        gate_grid, grid = self._grid_over(gate, 0, 1), self._grid(result)
+        self._emit("QLinearSigmoid", [*source, *gate_grid], gate, gate_grid, sigmoid, _CONTRIB)
+        inputs = [*source, *self._operand(gate), *grid]
+        self._emit("QLinearMul", inputs, result, grid, product, _CONTRIB)
+        self._fused.add(result)
+
     def _feeds_only_layers(self, node: NodeProto) -> bool:
         readers = self._readers.of(node.output[0])
         return all(
@@ -144,11 +173,17 @@ class _Rewriter:
         like: NodeProto,
         domain: str = "",
     ) -> None:
+        node = helper.make_node(op_type, inputs, [], like.name, domain=domain)
+        node.attribute.extend(like.attribute)
+        self.nodes.append(node)
+        node.output.append(self._offer(result, grid))
+
+    def _offer(self, result: str, grid: list[str]) -> str:
+        """The name under which the node just added must yield the integers of this result."""
         operand = self._operands[result] = [f"{result}/integers", *grid]
         self._made_in_integers.add(result)
-        node = helper.make_node(op_type, inputs, operand[:1], like.name, domain=domain)
-        node.attribute.extend(like.attribute)
-        self.nodes += [node, helper.make_node("DequantizeLinear", operand, [result])]
+        self.nodes.append(helper.make_node("DequantizeLinear", operand, [result]))
+        return operand[0]
 
     def _operand(self, tensor: str) -> list[str]:
         if tensor not in self._operands:
@@ -161,17 +196,15 @@ class _Rewriter:
         if tensor not in self._ranges:
             raise InputError(f"the INT8 ranges do not fit the graph: {tensor} has none")
         self.ranges_used.add(tensor)
-        low, high = self._ranges[tensor]
-        low, high = min(low, 0), max(high, 0)
-        scale = (high - low) / 255 or 1.0
-        return [
-            self._constant(f"{tensor}/scale", np.array(scale, np.float32)),
-            self._constant(f"{tensor}/zero", np.array(round(-low / scale), np.uint8)),
-        ]
+        return self._grid_over(tensor, *self._ranges[tensor])
+
+    def _grid_over(self, tensor: str, low: float, high: float) -> list[str]:
+        scale, zero = byte_grid(low, high)
+        return [self._constant(f"{tensor}/scale", scale), self._constant(f"{tensor}/zero", zero)]
 
     def _weights(self, name: str, channel_axis: int) -> list[str]:
         weight = self.constants[name]
-        scales = channel_scales(weight, channel_axis, _WEIGHT_LIMIT)
+        scales = channel_scales(weight, channel_axis, WEIGHT_LIMIT)
         return [
             self._constant(f"{name}/integers", np.round(weight / scales).astype(np.int8)),
             self._constant(f"{name}/scale", scales.ravel().astype(np.float32)),

@@ -36,6 +36,13 @@ class Readers:
         is_sole = len(readers) == 1 and tensor not in self._outputs
         return readers[0] if is_sole and readers[0].op_type == op_type else None
 
+    def silu(self, tensor: str) -> NodeProto | None:
+        """The node that multiplies the tensor by its own sigmoid, if that is its only use."""
+        match self.of(tensor):
+            case [gate, product] if gate.op_type == "Sigmoid" and tensor not in self._outputs:
+                return product if self.sole(gate.output[0], "Mul") == product else None
+        return None
+
 
 def refill(graph: GraphProto, nodes: Sequence[NodeProto], constants: Mapping[str, Array]) -> None:
     """Give the graph those of these nodes (in running order) and constants that it needs."""

@@ -42,3 +42,4 @@ class GpuBackend:
 
     def close(self) -> None:
         self.device.close()
+        self.host.close()

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import onnx.parser
-import onnxruntime
 
 from masktrail.backends.base import Shape
 from masktrail.backends.gpu.device import Device, Held, UnavailableError, gpu_failure, release_of
@@ -17,6 +16,10 @@ from masktrail.backends.gpu.program import Binding, at_batch
 from masktrail.backends.onnx_runtime import installed_builds, session_options
 from masktrail.errors import MasktrailError
 from masktrail.models.cache import load_or_make
+from masktrail.telemetry import no_onnx_runtime_telemetry
+
+with no_onnx_runtime_telemetry():
+    import onnxruntime
 
 _PROVIDER = "CUDAExecutionProvider"
 _OLDEST = (1, 23)  # before it, a session that fails can't be kept from retrying on the CPU
