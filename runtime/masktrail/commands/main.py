@@ -1,5 +1,6 @@
 """The masktrail program."""
 
+import gc
 import os
 import sys
 from collections.abc import Callable
@@ -54,6 +55,8 @@ def _build_app(first_argument: list[str]) -> typer.Typer:
 def _load_commands(first_argument: list[str]) -> dict[str, Callable[..., None]]:
     """The one that is named, or else all. The export package adds its own as entry points."""
     if own := _COMMANDS.keys() & first_argument:
+        # Our matrices are small, and OpenBLAS's threads spin on the cores that the networks need.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
         return {name: _load_own(name) for name in own}
     from importlib.metadata import entry_points  # slow, like the search through all packages
 
@@ -65,7 +68,10 @@ def _load_commands(first_argument: list[str]) -> dict[str, Callable[..., None]]:
 
 
 def _load_own(name: str) -> Callable[..., None]:
+    gc.disable()  # imports make no garbage, and looking for it takes a tenth of their time
     module = import_module(f"masktrail.commands.{_COMMANDS[name]}")
+    gc.freeze()
+    gc.enable()
     command: Callable[..., None] = getattr(module, _COMMANDS[name])
     return command
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from masktrail.arrays import Floats, Image
 from masktrail.errors import InputError
+from masktrail.outlines import outlines_of
 from masktrail.patch import Patch
 from masktrail.result import Result
 
@@ -44,12 +45,10 @@ def colour_of(object_id: int) -> Colour:
 
 
 def _draw_mask(canvas: Image, patch: Patch, colour: Colour, zoom: float) -> None:
-    pixels, mask = canvas[patch.window], patch.mask.astype(np.uint8)
+    pixels, mask = canvas[patch.window], patch.mask.view(np.uint8)
     blend = np.column_stack([np.eye(3) * (1 - TINT), np.multiply(colour, TINT)])
     cv2.copyTo(cv2.transform(pixels, blend), mask, pixels)
-    outlines, _ = cv2.findContours(
-        mask, cv2.RETR_LIST, cv2.CHAIN_APPROX_TC89_L1, offset=(patch.x, patch.y)
-    )
+    outlines = outlines_of(patch, 0.7 * zoom, holes=True)  # a smooth line costs by its corners
     cv2.polylines(canvas, outlines, True, colour, round(zoom), cv2.LINE_AA)
 
 
