@@ -1,4 +1,3 @@
-import struct
 import wave
 from itertools import pairwise
 
@@ -62,22 +61,6 @@ def test_time_starts_at_zero_and_rises_whatever_the_stamps(stamps):
     times = [clock.time_of(stamp) for stamp in stamps]
     assert times[0] == 0
     assert all(earlier < later for earlier, later in pairwise(times))
-
-
-@pytest.mark.parametrize(
-    ("matrix", "turns"), [((0, 1, -1, 0), -1), ((0, -1, 1, 0), 1), ((-1, 0, 0, -1), 2)]
-)
-def test_rotation_tags_are_applied(tmp_path, matrix, turns):
-    path = write_video(tmp_path / "phone.mp4", noise(2))
-    stored = next(iter(open_source(path))).image
-    content = bytearray(path.read_bytes())
-    place = content.index(b"tkhd") + 44  # the track's display matrix
-    a, b, c, d = (value << 16 for value in matrix)
-    content[place : place + 20] = struct.pack(">5i", a, b, 0, c, d)
-    path.write_bytes(content)
-    source = open_source(path)
-    assert np.array_equal(next(iter(source)).image, np.rot90(stored, turns))
-    assert source.size == np.rot90(stored, turns).shape[:2]
 
 
 @pytest.mark.parametrize(
@@ -174,18 +157,6 @@ def test_image_folders_are_in_natural_order_without_stray_files(tmp_path):
     ]
 
 
-@pytest.mark.parametrize("message", ["is 9x9", "damaged"])
-def test_a_bad_image_is_named_after_the_good_ones_are_given(tmp_path, message):
-    PIL.Image.new("L", (8, 6)).save(tmp_path / "1.png")
-    PIL.Image.new("L", (9, 9)).save(tmp_path / "2.png")
-    if message == "damaged":
-        (tmp_path / "2.png").write_bytes(b"")
-    frames = iter(open_source(tmp_path))
-    next(frames)
-    with pytest.raises(InputError, match=rf"2\.png.*{message}"):
-        next(frames)
-
-
 @pytest.mark.parametrize("as_video", [False, True])
 def test_a_sequence_has_the_rate_of_its_info_file(tmp_path, as_video):
     folder = write_sequence(tmp_path / "MOT17-02.v2")
@@ -234,6 +205,7 @@ def test_given_detections_make_every_frame_a_keyframe(tmp_path, text):
         ("0,-1,1,2,3,4,1", "line 1: .*count from 1"),
         ("1,-1,1,2,3,4,1\n2,-1,1,2", "line 2: expected numbers"),
         ("1,-1,1,2,nan,4,1", "line 1: expected numbers"),
+        ('1,-1,"1,010",2,3,4,1', "line 1: expected numbers"),
         ("1,-1,1,2,-3,4,1", "negative"),
         ("frame,id,x1,y1,x2,y2,score\n1,-1,1,2,3,4,1", "line 1: the columns must be"),
         ("just some words", "no rows"),

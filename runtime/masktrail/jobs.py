@@ -11,7 +11,7 @@ from masktrail.errors import InputError
 from masktrail.outputs.recordable import Recordable
 from masktrail.outputs.targets import PLACEHOLDER, check_writable, path_for
 from masktrail.region_settings import RegionSettings
-from masktrail.sources.id_image import read_id_image
+from masktrail.sources.first_mask import read_first_mask
 from masktrail.sources.live.address import live_address
 from masktrail.sources.live.settings import CameraSettings
 from masktrail.sources.select import open_source, source_name
@@ -90,9 +90,10 @@ def check_something_to_track(
 ) -> None:
     if config.detector.name == NO_DETECTOR and not (has_detections or has_mask):
         raise InputError("with no detector, give detections or a first mask to track")
-    if has_detections and config.classes and "person" not in config.classes:
+    label = config.labels[0] if config.labels else "person"
+    if has_detections and config.classes and label not in config.classes:
         raise InputError(
-            f"given detections all count as 'person', so the classes {', '.join(config.classes)} "
+            f"given detections all count as {label!r}, so the classes {', '.join(config.classes)} "
             "would leave nothing to track"
         )
 
@@ -135,12 +136,12 @@ def _plan(
         raise InputError(f"a detections file can't go with a live source, such as {name}")
     if state:
         check_writable(state, file.paths if file else ())
-    first_ids = _read_first_mask(first_mask, file) if first_mask else None
+    first_ids = _first_ids(first_mask, file) if first_mask else None
     return Job(name, address, config, file, detections, first_ids, state, max_frames)
 
 
-def _read_first_mask(path: Path, file: Source | None) -> Ints:
-    ids = read_id_image(path)
+def _first_ids(path: Path, file: Source | None) -> Ints:
+    ids = read_first_mask(path)
     if file and file.size is None:
         raise InputError(f"a first mask needs frames, and {file.name} has none")
     if file and file.size and ids.shape != file.size:

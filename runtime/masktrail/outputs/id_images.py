@@ -5,13 +5,12 @@ from pathlib import Path
 
 import numpy as np
 import PIL.Image
+from PIL.PngImagePlugin import PngInfo
 
-from masktrail.errors import MasktrailError
 from masktrail.outputs.writer import Writer
 from masktrail.result import Result
-from masktrail.sources.id_image import VOID, davis_palette
+from masktrail.sources.id_image import OPAQUE, VOID, WIDE_IDS, WIDE_IDS_KEY, davis_palette
 
-MAX_ID = np.iinfo(np.uint16).max
 DRAFT = ".masktrail-draft"
 
 
@@ -21,7 +20,7 @@ def is_frame_file(path: Path) -> bool:
 
 
 class IdImageWriter(Writer):
-    """Palette images; 16-bit grey ones for frames with an id that no palette entry can hold."""
+    """Palette images; 16-bit grey or RGBA ones for frames whose ids need that many bits."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
@@ -32,16 +31,20 @@ class IdImageWriter(Writer):
             stale.unlink()
 
     def write(self, result: Result) -> None:
-        highest = result.ids.max(initial=0)
-        if highest > MAX_ID:
-            raise MasktrailError(f"id {highest} does not fit a PNG: use --save-jsonl for such runs")
-        image = PIL.Image.fromarray(result.id_map.astype(np.uint8 if highest < VOID else np.uint16))
+        highest, text = result.ids.max(initial=0), PngInfo()
         if highest < VOID:
+            image = PIL.Image.fromarray(result.id_map.astype(np.uint8))
             image.putpalette(self._palette)
+        elif highest <= np.iinfo(np.uint16).max:
+            image = PIL.Image.fromarray(result.id_map.astype(np.uint16))
+        else:
+            words = (result.id_map.astype(np.uint32) ^ OPAQUE).astype("<u4")
+            image = PIL.Image.fromarray(words[..., None].view(np.uint8))
+            text.add_text(WIDE_IDS_KEY, WIDE_IDS)
         # No reader ever finds half an image under a frame's name.
         draft = self._folder / DRAFT
         try:
-            image.save(draft, "PNG", compress_level=1)
+            image.save(draft, "PNG", compress_level=1, pnginfo=text)
             draft.replace(self._folder / f"{result.frame:05d}.png")
         finally:
             draft.unlink(missing_ok=True)

@@ -8,13 +8,13 @@ from typing import cast
 
 import av
 import cv2
-from av.video.reformatter import VideoReformatter
 
 from masktrail.arrays import Image
 from masktrail.outputs.overlay import draw_overlay
 from masktrail.outputs.whole_file import WholeFile
 from masktrail.outputs.writer import Writer
 from masktrail.result import Result
+from masktrail.sources.video import MP4_ENDINGS
 
 Options = dict[str, str]
 
@@ -26,13 +26,13 @@ class Format:
     muxer_options: Options  # each has the muxer write at least twice a second
 
 
-X264 = {"preset": "superfast", "tune": "zerolatency", "crf": "21"}
-H264, CHEAP_H264 = ("libx264", X264), ("libx264", X264 | {"preset": "ultrafast", "crf": "23"})
+# The next preset makes files a quarter smaller, and takes nearly twice as long.
+X264 = {"preset": "ultrafast", "tune": "zerolatency", "crf": "21"}
+H264, CHEAP_H264 = ("libx264", X264), ("libx264", X264 | {"crf": "23"})
 VP9 = (
     "libvpx-vp9",
     {"deadline": "realtime", "cpu-used": "8", "lag-in-frames": "0", "crf": "30", "b": "0"},
 )
-MP4_ENDINGS = ".mp4", ".m4v", ".mov"
 FRAGMENTS = {"frag_duration": "500000", "movflags": "frag_keyframe+empty_moov+default_base_moof"}
 # A hybrid file turns into a plain MP4 when it is closed, but keeps its whole index in memory.
 HYBRID = FRAGMENTS | {"movflags": "hybrid_fragmented"}
@@ -48,7 +48,7 @@ def _formats(h264: tuple[str, Options], mp4: Options) -> dict[str, Format]:
 
 
 FORMATS, LIVE_FORMATS = _formats(H264, HYBRID), _formats(CHEAP_H264, FRAGMENTS)
-BT601 = 6  # FFmpeg's number for the colour space that the converter gives by default
+BT601 = 6  # FFmpeg's number for the colour space that OpenCV converts to
 
 LIVE_RATE = Fraction(25)  # only a hint in the header: each frame has its own stamp
 LIVE_AVI_RATE = Fraction(100)
@@ -58,7 +58,9 @@ MAX_LIVE_LENGTH = 86_400.0  # seconds; a container's index grows in memory
 
 
 class VideoWriter(Writer):
-    def __init__(self, path: Path, frame_rate: float | None) -> None:
+    def __init__(
+        self, path: Path, frame_rate: float | None, pixel_aspect: Fraction = Fraction(1)
+    ) -> None:
         """A live source has no `frame_rate`. The first result gives the size."""
         self._is_live = frame_rate is None
         is_avi = path.suffix.lower() == ".avi"
@@ -68,10 +70,10 @@ class VideoWriter(Writer):
             rate = Fraction(frame_rate).limit_denominator(1001)
         # AVI has no stamps: it stores one frame, or an empty one, for each tick.
         self._tick = 1 / rate if is_avi else Fraction(1, 90_000)
+        self._pixel_aspect = pixel_aspect
         self._stamp = -1
         self._start = 0.0
         self._shape: tuple[int, ...] | None = None
-        self._converter = VideoReformatter()
 
         chosen = (LIVE_FORMATS if self._is_live else FORMATS)[path.suffix.lower()]
         self._file = WholeFile(path)
@@ -98,14 +100,12 @@ class VideoWriter(Writer):
 
     def write(self, result: Result) -> None:
         overlay = draw_overlay(result)
-        # The encoders need even sides. One more row or column keeps the pixels where they are.
-        rows, columns = overlay.shape[0] % 2, overlay.shape[1] % 2
-        image = cv2.copyMakeBorder(overlay, 0, rows, 0, columns, cv2.BORDER_REPLICATE)
+        image = _with_even_sides(_with_square_pixels(overlay, self._pixel_aspect))
         if self._shape is None:
             self._shape, self._start = overlay.shape, result.time
             self._stream.height, self._stream.width = image.shape[:2]
-        picture = av.VideoFrame.from_numpy_buffer(cast(Image, image), "bgr24")
-        picture = self._converter.reformat(picture, format="yuv420p", threads=1)
+        planes = cast(Image, cv2.cvtColor(image, cv2.COLOR_BGR2YUV_I420))  # faster than FFmpeg
+        picture = av.VideoFrame.from_numpy_buffer(planes, "yuv420p")
         self._stamp = max(self._stamp + 1, round((result.time - self._start) / self._tick))
         picture.pts, picture.time_base = self._stamp, self._tick
         self._container.mux(self._stream.encode(picture))
@@ -116,3 +116,20 @@ class VideoWriter(Writer):
             with self._container:
                 self._container.mux(self._stream.encode())
             self._file.settle()
+
+
+def _with_square_pixels(image: Image, aspect: Fraction) -> Image:
+    """Stretched as a player stretches the source. PyAV can't tag every format instead."""
+    if aspect == 1:
+        return image
+    height, width = image.shape[:2]
+    size = round(width * max(aspect, 1)), round(height / min(aspect, 1))
+    return cast(Image, cv2.resize(image, size))
+
+
+def _with_even_sides(image: Image) -> Image:
+    """The encoders need them. One more row or column keeps the pixels where they are."""
+    rows, columns = image.shape[0] % 2, image.shape[1] % 2
+    if not (rows or columns):
+        return image
+    return cast(Image, cv2.copyMakeBorder(image, 0, rows, 0, columns, cv2.BORDER_REPLICATE))

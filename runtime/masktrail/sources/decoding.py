@@ -4,26 +4,42 @@ from typing import TypeAlias, cast
 
 import av
 import cv2
-import numpy as np
 from av.container import InputContainer
 from av.video.reformatter import VideoReformatter
 
 from masktrail.arrays import Image
+from masktrail.limits import MAX_PIXELS
+from masktrail.sources.hdr import HDR_CURVES, tone_mapped
+from masktrail.sources.orientation import Orientation
 
 Packet: TypeAlias = "av.Packet[av.stream.Stream]"
 
 # FFmpeg plays text files as if they were typed on a terminal.
 TEXT_FORMATS = {"tty", "bin", "idf", "adf", "xbin"}
-TURNS = {90: cv2.ROTATE_90_COUNTERCLOCKWISE, 180: cv2.ROTATE_180, 270: cv2.ROTATE_90_CLOCKWISE}
+NO_STAMPS = cast(int, av.format.Flags.no_timestamps.value)
+# Opening a container decodes a picture too, so it takes these as well. FFmpeg counts padded rows.
+DECODER_OPTIONS = {"max_pixels": str(MAX_PIXELS + (MAX_PIXELS >> 6))}
+# FFmpeg's numbers for the colour matrices that its converter knows. Any other counts as untagged.
+MATRICES, UNTAGGED = {0, 1, 4, 5, 6, 7, 9}, 2
 
 
 def find_video(container: InputContainer) -> av.VideoStream | None:
-    """The first stream of moving pictures that there is a decoder for."""
-    for stream in container.streams.video:
-        is_cover_art = stream.disposition & av.stream.Disposition.attached_pic
-        if container.format.name not in TEXT_FORMATS and stream.codec_context and not is_cover_art:
-            return stream
-    return None
+    """The stream of moving pictures that a player would choose, of those with a decoder."""
+    streams = [
+        stream
+        for stream in container.streams.video
+        if stream.codec_context and not stream.disposition & av.stream.Disposition.attached_pic
+    ]
+    if not streams or container.format.name in TEXT_FORMATS:
+        return None
+    chosen = max(streams, key=lambda stream: av.stream.Disposition.default in stream.disposition)
+    chosen.codec_context.options = dict(DECODER_OPTIONS)
+    return chosen
+
+
+def has_stamps(container: InputContainer) -> bool:
+    """Where a format has none, FFmpeg makes them up at 25 a second."""
+    return not (container.format.flags & NO_STAMPS or container.format.name.endswith("_pipe"))
 
 
 def decode_packet(
@@ -44,12 +60,29 @@ class Converter:
 
     def __init__(self) -> None:
         self._reformatter = VideoReformatter()
+        self.orientation: Orientation | None = None  # the first picture's: later ones may not say
 
     def to_image(
         self, picture: av.VideoFrame, width: int | None = None, height: int | None = None
     ) -> Image:
-        """BGR, scaled to the size if one is given, then turned upright."""
+        """BGR as a player shows it, scaled to the size if one is given, then turned upright."""
+        self.orientation = self.orientation or Orientation.of(picture)
+        if picture.colorspace not in MATRICES:
+            picture.colorspace = UNTAGGED
         converted = self._reformatter.reformat(picture, width, height, "bgr24", threads=1)
         image = cast(Image, converted.to_ndarray())
-        turn = TURNS.get(picture.rotation % 360)
-        return np.ascontiguousarray(image) if turn is None else cast(Image, cv2.rotate(image, turn))
+        if converted is picture:  # the decoder may still build the next picture on these pixels
+            image = image.copy()
+        if picture.interlaced_frame:
+            _keep_top_field(image)
+        if picture.color_trc in HDR_CURVES:
+            image = tone_mapped(image, picture.color_trc, picture.color_primaries)
+        return self.orientation.apply(image)
+
+
+def _keep_top_field(image: Image) -> None:
+    """The other field shows another moment, which gives whatever moves the edge of a comb."""
+    if len(image) > 2:
+        image[1:-1:2] = cv2.addWeighted(image[:-2:2], 0.5, image[2::2], 0.5, 0)
+    if len(image) % 2 == 0:
+        image[-1] = image[-2]

@@ -9,12 +9,14 @@ from pydantic import BaseModel, Field, PositiveInt, ValidationError
 
 from masktrail.errors import InputError
 from masktrail.frame import Frame
+from masktrail.limits import MAX_FRAME_NUMBER, MAX_SETTINGS_BYTES
 from masktrail.sources.images import IMAGE_ENDINGS, list_files, open_images
 from masktrail.sources.source import Source
 from masktrail.sources.text import read_text
 from masktrail.sources.video import open_video
 
 VIDEO_ENDINGS = {".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".ts", ".mpg", ".mpeg", ".wmv"}
+UNREAD_ENDINGS = {".heic", ".heif", ".avif", ".dng", ".exr"}
 INFO_FILE = "seqinfo.ini"
 
 
@@ -22,7 +24,7 @@ class SequenceInfo(BaseModel):
     """What a seqinfo.ini says. Its parser gives the keys in lower case."""
 
     frame_rate: float | None = Field(None, alias="framerate", gt=0, allow_inf_nan=False)
-    length: PositiveInt | None = Field(None, alias="seqlength")
+    length: PositiveInt | None = Field(None, alias="seqlength", le=MAX_FRAME_NUMBER)
     image_folder: str = Field("img1", alias="imdir")
 
 
@@ -31,7 +33,7 @@ def read_sequence_info(folder: Path) -> SequenceInfo:
     parser = configparser.ConfigParser(interpolation=None)
     try:
         if path.exists():
-            parser.read_string(read_text(path), path.name)
+            parser.read_string(read_text(path, MAX_SETTINGS_BYTES), path.name)
         values = {key: value for section in parser.values() for key, value in section.items()}
         return SequenceInfo.model_validate(values)
     except configparser.Error as error:
@@ -58,6 +60,8 @@ def open_folder(folder: Path, frame_rate: float) -> Source:
         raise InputError(f"{folder} holds {len(videos)} videos: name the ones to track")
     elif info.length:
         source = _without_images(info.length, frame_rate)
+    elif others := list_files(folder, UNREAD_ENDINGS):
+        raise InputError(f"{folder} holds {others[0].suffix} images: convert them to JPEG or PNG")
     else:
         raise InputError(f"{folder} holds no images, no video and no {INFO_FILE} with a seqLength")
     return replace(source, paths=(*source.paths, folder / INFO_FILE))

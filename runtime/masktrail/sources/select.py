@@ -61,6 +61,8 @@ def _open(source: str | int | os.PathLike[str], frame_rate: float) -> Source:
     if not os.path.exists(name):  # noqa: PTH110, never raises
         raise InputError(f"{redact(name)} does not exist")
     path = Path(name)
+    if path.is_fifo():  # a file is opened twice
+        raise InputError(f'{name} is a pipe: send it to standard input, and name the source "-"')
     return open_folder(path, frame_rate) if path.is_dir() else open_video(path, frame_rate)
 
 

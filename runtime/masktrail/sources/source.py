@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from fractions import Fraction
 from pathlib import Path
 
 from masktrail.frame import Frame
@@ -17,6 +18,7 @@ class Source:
     paths: tuple[Path, ...]  # the files and image folders that it reads
     read: Callable[[], Iterator[Frame]]
     name: str = ""  # fit to be part of a file name
+    pixel_aspect: Fraction = Fraction(1)  # a pixel's width over its height, as players show it
 
     def __iter__(self) -> Iterator[Frame]:
         return self.read()

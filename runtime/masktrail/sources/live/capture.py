@@ -6,7 +6,6 @@ from collections.abc import Generator, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache, partial
 from itertools import dropwhile
-from typing import cast
 
 import av
 import av.logging
@@ -17,7 +16,14 @@ from av.video.frame import PictureType
 from masktrail.arrays import Image
 from masktrail.errors import InputError
 from masktrail.sources.clock import DEFAULT_FRAME_RATE, Clock
-from masktrail.sources.decoding import Converter, Packet, decode_packet, find_video
+from masktrail.sources.decoding import (
+    DECODER_OPTIONS,
+    Converter,
+    Packet,
+    decode_packet,
+    find_video,
+    has_stamps,
+)
 from masktrail.sources.live.connection import Connection
 from masktrail.sources.live.inbox import Shot
 from masktrail.sources.live.secrets import redact
@@ -28,7 +34,6 @@ logger = logging.getLogger(__name__)
 # Enough to find the streams. What FFmpeg would learn from more, the decoder learns as it goes.
 BRIEF_PROBING = {"analyzeduration": "100000", "fpsprobesize": "0"}
 POLL_INTERVAL = 0.002
-NO_STAMPS = cast(int, av.format.Flags.no_timestamps.value)
 
 
 @contextmanager
@@ -46,6 +51,7 @@ def open_capture(
             with av.open(
                 target,
                 format=format or None,
+                options=DECODER_OPTIONS,
                 container_options=options,
                 metadata_errors="replace",
                 hwaccel=hardware,
@@ -91,9 +97,7 @@ class Capture:
         converter = Converter()
         rate = self.stream.average_rate or self.stream.guessed_rate or DEFAULT_FRAME_RATE
         file_clock = Clock(float(rate))
-        # Where a format has no stamps, FFmpeg makes them up at 25 a second.
-        format = self.container.format
-        is_stamped = not (format.flags & NO_STAMPS or format.name.endswith("_pipe"))
+        is_stamped = has_stamps(self.container)
         pictures = self._pictures(connection, packets or self.packets(connection))
         if self.stream.codec_context.name == "mpeg4":  # it paints on grey until a keyframe comes
             pictures = dropwhile(lambda picture: picture.pict_type != PictureType.I, pictures)

@@ -20,23 +20,36 @@ from masktrail.sources.live.address import Url
 
 
 class FeedSettings(Section):
-    frozen_after: float = Field(2.0, gt=0, le=3600)  # seconds without a frame
-    timeout: float = Field(3.0, gt=0, le=3600)  # seconds more, after which it connects anew
+    frozen_after: float = Field(2.0, gt=0, le=3600)
+    """Seconds without a frame, after which a source counts as frozen."""
+    timeout: float = Field(3.0, gt=0, le=3600)
+    """Seconds more, after which it connects anew."""
 
-    transport: Literal["tcp", "udp"] = "tcp"  # of RTSP
-    low_latency: bool = True  # decode an RTSP frame without waiting for the start of the next
+    transport: Literal["tcp", "udp"] = "tcp"
+    """Of RTSP."""
+    low_latency: bool = True
+    """Decode an RTSP frame without waiting for the start of the next."""
     verify_tls: bool = True
-    ca_file: Path | None = None  # certificates to trust, in place of the public authorities'
+    """Check the certificate of an `https` or `rtsps` source."""
+    ca_file: Path | None = None
+    """Certificates to trust, in place of the public authorities'."""
 
-    size: str | None = None  # of a webcam, as 1280x720
-    rate: float | None = Field(None, gt=0, le=1000)  # of a webcam
-    pixel_format: str | None = Field(None, pattern=r"^\w+$")  # of a webcam, as FFmpeg names it
+    size: str | None = None
+    """Of a webcam, such as `1280x720`."""
+    rate: float | None = Field(None, gt=0, le=1000)
+    """Of a webcam, in frames a second."""
+    pixel_format: str | None = Field(None, pattern=r"^\w+$")
+    """Of a webcam, as FFmpeg names it."""
 
-    replay: bool = False  # play a file at its own rate, as if it were live
-    loop: bool = False  # start a replayed file again at its end
+    replay: bool = False
+    """Play a file at its own rate, as if it were live."""
+    loop: bool = False
+    """Start a replayed file again at its end."""
 
-    hardware: str | None = None  # FFmpeg's name for a kind of decoder: cuda, videotoolbox, d3d11va
-    decode_threads: int = Field(1, ge=1, le=16)  # each after the first delays by a frame
+    hardware: str | None = None
+    """FFmpeg's name for a kind of decoder: `cuda`, `videotoolbox`, `d3d11va`."""
+    decode_threads: int = Field(1, ge=1, le=16)
+    """Threads that decode. Each after the first delays by a frame."""
 
     @field_validator("size")
     @classmethod
@@ -79,12 +92,19 @@ Polygons = Annotated[tuple[Polygon, ...], BeforeValidator(_one_as_several)]
 
 class CameraSettings(Section):
     name: str
-    source: SecretStr  # it may hold a password; `address` gives it for use
+    """Stands for the camera in outputs, and for `{source}` in paths."""
+    source: SecretStr
+    """A URL, a webcam or a file."""
     user: str | None = Field(None, min_length=1)
-    password_env: str | None = Field(None, repr=False)  # the variable that holds the password
-    feed: FeedSettings = FeedSettings()  # only the keys that are given count
-    watch: Polygons = ()  # none: the whole frame
+    """The user name for a URL that has none."""
+    password_env: str | None = Field(None, repr=False)
+    """The environment variable that holds the user's password."""
+    feed: FeedSettings = FeedSettings()
+    """Any `feed` settings, for this camera alone."""
+    watch: Polygons = ()
+    """Polygons to track in, in place of `regions.watch`."""
     ignore: Polygons = ()
+    """Polygons not to track in, besides `regions.ignore`."""
 
     def address(self) -> str:
         """The source as `open_feed` takes it, password included: never show it."""
