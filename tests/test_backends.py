@@ -63,7 +63,7 @@ def gpu(monkeypatch):
     assert not double.active
 
 
-@pytest.fixture(params=["cpu", *DOUBLES, *REAL])
+@pytest.fixture(params=["cpu", "openvino", *DOUBLES, *REAL])
 def name(request):
     if request.param in DOUBLES:
         request.getfixturevalue("gpu")
@@ -248,7 +248,7 @@ def masks_on_the_cpu():
         return [result.masks for result in follow_balls(tracker)]
 
 
-@pytest.mark.parametrize("name", [*DOUBLES, *REAL], indirect=True)
+@pytest.mark.parametrize("name", ["openvino", *DOUBLES, *REAL], indirect=True)
 def test_tracking_gives_the_cpus_masks_across_a_saved_state(name, masks_on_the_cpu, tmp_path):
     with Tracker(detector="none", backend=name, settings=SETTINGS) as tracker:
         results = list(follow_balls(tracker, range(6)))

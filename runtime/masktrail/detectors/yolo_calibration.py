@@ -45,7 +45,7 @@ def calibrate(trunk: ModelProto, canvases: Iterable[Image]) -> Ranges:
         result = layer.output[0]
         if readers.silu(result):
             spans[result] = max(spans[result][0], _SILU_FLOOR), spans[result][1]
-        elif (shown := readers.sole(result, "Transpose")) and shown.output[0].startswith("logits"):
+        elif (shown := readers.sole(result, "Identity")) and shown.output[0].startswith("logits"):
             spans[result] = _LOGITS
         _correct_bias(layer, constants, means[layer.input[0]])
     refill(graph, list(graph.node), constants)

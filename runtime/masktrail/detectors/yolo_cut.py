@@ -1,11 +1,12 @@
 """Cut a YOLO file into a trunk that scores every cell, and a graph that boxes chosen cells.
 
 The trunk takes `image`, (1, height, width, 4) BGRA uint8. For each level it gives `logits<level>`
-and `features<level>`, both (1, rows, columns, channels). `yolo_sparse` tells how they are used.
+and `features<level>`, both (1, channels, rows, columns). `yolo_sparse` tells how they are used.
 """
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
@@ -48,8 +49,7 @@ def cut(path: Path) -> Cut:
     shown = {f"logits{level}": end.output[0] for level, end in enumerate(class_ends)}
     shown |= {f"features{level}": branch[0].input[0] for level, branch in enumerate(branches)}
     nodes = [*_take_bytes(graph, constants), *graph.node]
-    for name, planes in shown.items():
-        nodes.append(helper.make_node("Transpose", [planes], [name], perm=[0, 2, 3, 1]))
+    nodes += [helper.make_node("Identity", [planes], [name]) for name, planes in shown.items()]
     del graph.output[:], graph.value_info[:]
     graph.output.extend(_port(name, TensorProto.FLOAT, [1, None, None, None]) for name in shown)
     refill(graph, nodes, constants)
@@ -115,9 +115,10 @@ def _box_graph(branches: list[list[NodeProto]], constants: dict[str, Array]) -> 
     nodes: list[NodeProto] = []
     weights = {"zero row": np.array([0, 0, 1, 0])}
 
-    def add(op_type: str, *inputs: str, output: str = "") -> str:
-        nodes.append(helper.make_node(op_type, inputs, [output or f"step{len(nodes)}"]))
-        return str(nodes[-1].output[0])
+    def add(op_type: str, *inputs: str, output: str = "", **options: Any) -> str:
+        result = output or f"step{len(nodes)}"
+        nodes.append(helper.make_node(op_type, inputs, [result], **options))
+        return result
 
     def product(layer: NodeProto, rows: str, output: str = "") -> str:
         kernel, bias = layer.input[1:]
@@ -130,10 +131,12 @@ def _box_graph(branches: list[list[NodeProto]], constants: dict[str, Array]) -> 
 
     for level, (first, second, last) in enumerate(branches):
         patches, around, sides = (f"{name}{level}" for name in ("patches", "around", "sides"))
-        graph.input.append(_port(patches, TensorProto.FLOAT, [None, 9, None]))
+        graph.input.append(_port(patches, TensorProto.FLOAT, [None, None, 9]))
         graph.input.append(_port(around, TensorProto.INT64, [None, 9]))
         graph.output.append(_port(sides, TensorProto.FLOAT, [None, None]))
-        near = add("Pad", silu(product(first, patches)), "zero row")
+        near = add(
+            "Pad", silu(product(first, add("Transpose", patches, perm=[1, 2, 0]))), "zero row"
+        )
         product(last, silu(product(second, add("Gather", near, around))), sides)
     refill(graph, nodes, weights)
     return helper.make_model(graph, opset_imports=[helper.make_opsetid("", _OPSET)], ir_version=8)

@@ -31,9 +31,9 @@ class SparseYolo:
             scored, features = maps[f"logits{level}"][0], maps[f"features{level}"][0]
             rows, columns = _chosen_cells(scored, wanted, floor)
             inputs[f"patches{level}"], inputs[f"around{level}"] = _patches(features, rows, columns)
-            stride = np.full(len(rows), len(canvas) / len(scored))
+            stride = np.full(len(rows), len(canvas) / scored.shape[1])
             places.append(np.column_stack([columns + 0.5, rows + 0.5, stride]))
-            logits.append(scored[rows, columns])
+            logits.append(scored[:, rows, columns].T)
         place, logit = np.concatenate(places), np.concatenate(logits)
         if not len(place):
             return Detections.from_rows([])
@@ -48,18 +48,18 @@ def trunk_input(canvas: Image) -> dict[str, Array]:
 
 
 def _chosen_cells(logits: Floats, wanted: Bools, floor: float) -> tuple[Ints, Ints]:
-    table = logits.reshape(-1, logits.shape[2])
-    cells = np.unique(np.flatnonzero(table >= floor) // table.shape[1])
-    return np.divmod(cells[wanted[table[cells].argmax(axis=1)]], logits.shape[1])
+    table = logits.reshape(len(logits), -1)
+    cells = np.flatnonzero(table.max(axis=0) >= floor)
+    return np.divmod(cells[wanted[table[:, cells].argmax(axis=0)]], logits.shape[2])
 
 
 def _patches(features: Floats, rows: Ints, columns: Ints) -> tuple[Floats, Ints]:
     """What two 3 x 3 convolutions read to reach these cells.
 
-    First the features around each of their neighbours, (neighbours, 9, channels). Then which
+    First the features around each of their neighbours, (channels, neighbours, 9). Then which
     neighbours each cell has, (cells, 9), where one past the last stands for padding.
     """
-    height, width, channels = features.shape
+    channels, height, width = features.shape
 
     def around(rows: Ints, columns: Ints) -> Ints:
         down, across = rows[:, None] + _DOWN, columns[:, None] + _ACROSS
@@ -69,8 +69,8 @@ def _patches(features: Floats, rows: Ints, columns: Ints) -> tuple[Floats, Ints]
     near = around(rows, columns)
     neighbours = np.unique(near[near < height * width])
     far = around(*np.divmod(neighbours, width))
-    patches = features.reshape(-1, channels).take(far, axis=0, mode="clip")
-    patches[far == height * width] = 0
+    patches = features.reshape(channels, -1).take(far, axis=1, mode="clip")
+    patches[:, far == height * width] = 0
     return patches, np.searchsorted(neighbours, near)
 
 
