@@ -40,8 +40,8 @@ class StubChannel:
             self.feed, frames=197, fps=24.6, latency=(0.03, 0.048, 0.06), detail=self.detail
         )
 
-    def add(self, box):
-        return self._command(list(box))
+    def add(self, box=None, *, points=None):
+        return self._command(list(box or points))
 
     def remove(self, id):
         return self._command(id)

@@ -6,10 +6,9 @@ from hypothesis import strategies as st
 
 from masktrail.masks.budget import CropBudget
 from masktrail.masks.candidate import Candidate
-from masktrail.masks.canvas import Canvas
 from masktrail.masks.crops import CROP_SIZES, choose_sizes, cut, revise_sizes
 from masktrail.masks.evidence import gather_cues
-from masktrail.masks.rivalry import distinct_masks, gives_way
+from masktrail.masks.rivalry import areas_among, distinct_masks, divide, gives_way
 from masktrail.masks.search import cover_mask, probe_boxes
 from masktrail.masks.selection import Pair, blended, detected_changes_less
 from masktrail.masks.settings import MaskSettings
@@ -60,12 +59,10 @@ def test_crops_fit_the_budget_unless_they_are_all_the_smallest(sides):
 
 
 def test_the_stronger_claim_wins_a_pixel_and_a_favoured_object_wins_all():
-    masks = {0: candidate((0, 0, 60, 50), claim=160), 1: candidate((40, 0, 100, 50))}
-    canvas = Canvas(FRAME)
-    assert [patch.area for patch in canvas.paint(masks).values()] == [2000, 3000]
-    assert [patch.area for patch in canvas.paint(masks, [0]).values()] == [3000, 2000]
-    assert canvas.paint({}) == {}
-    assert not canvas.owners.any()
+    masks = [candidate((0, 0, 60, 50), claim=160), candidate((40, 0, 100, 50))]
+    standing = np.zeros(2, int), np.zeros(2, int), np.ones(2)
+    for favoured, areas in ([False, False], [2000, 3000]), ([True, False], [3000, 2000]):
+        assert [patch.area for patch in divide(masks, np.array(favoured), *standing)] == areas
 
 
 def test_the_area_criterion_takes_the_mask_that_changed_less():
@@ -114,8 +111,16 @@ def test_of_two_masks_on_one_object_the_newcomer_yields_and_so_does_a_horse_to_i
     rider, alone = candidate((10, 10, 30, 30)).patch, candidate((90, 90, 120, 120)).patch
     last_areas, trust = np.array([300, 3100, 0]), np.ones(3)
     people, mixed = np.zeros(3, int), np.arange(3)
-    assert gives_way([body, again, alone], last_areas, people, trust).tolist() == [1, 0, 0]
-    assert gives_way([rider, body, alone], last_areas, mixed, trust).tolist() == [0, 1, 0]
+    assert gives_way(*areas_among([body, again, alone]), last_areas, people, trust).tolist() == [
+        1,
+        0,
+        0,
+    ]
+    assert gives_way(*areas_among([rider, body, alone]), last_areas, mixed, trust).tolist() == [
+        0,
+        1,
+        0,
+    ]
 
 
 def test_a_detection_with_the_mask_of_a_surer_one_is_dropped():

@@ -5,5 +5,7 @@ from masktrail.sources.live.settings import Polygons
 
 
 class RegionSettings(Section):
-    watch: Polygons = ()  # none: the whole frame
+    watch: Polygons = ()
+    """Polygons to track in, as shares of the width and height. With none, the whole frame."""
     ignore: Polygons = ()
+    """Polygons not to track in."""

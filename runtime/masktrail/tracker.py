@@ -13,10 +13,11 @@ from numpy.typing import ArrayLike
 from masktrail.arrays import Floats, Image
 from masktrail.checks import checked_box, checked_image, checked_mask
 from masktrail.class_names import UNNAMED, ClassNames
-from masktrail.config import ConfigChoice, load_config
+from masktrail.config import ConfigChoice, Labels, load_config
 from masktrail.detections import Detections
 from masktrail.errors import InputError
 from masktrail.frame import Frame
+from masktrail.given import GivenDetections, read_given
 from masktrail.lookahead import read_ahead
 from masktrail.masks.points import mask_at
 from masktrail.masks.stream import MaskStream
@@ -45,6 +46,7 @@ class Tracker:
         config: ConfigChoice = "default",
         *,
         classes: Iterable[str] | None = None,
+        labels: Labels | None = None,
         detector: str | os.PathLike[str] | None = None,
         backend: str | None = None,
         settings: Mapping[str, object] | None = None,
@@ -52,10 +54,11 @@ class Tracker:
     ) -> None:
         """`config` is a preset or a YAML file; `settings` overrides it by dotted keys.
 
+        `labels` are the class names of your own detections.
         `parts` are the models of another tracker with the same settings, to be shared.
         """
         self.config = load_config(
-            config, settings, classes=classes, detector=detector, backend=backend
+            config, settings, classes=classes, labels=labels, detector=detector, backend=backend
         )
         self.parts, self._owns_parts = parts or Parts.load(self.config), parts is None
         self.backend = self.parts.backend
@@ -63,6 +66,7 @@ class Tracker:
         self.keyframe_spacing = self.config.keyframes.every or spacing
         self._regions = Regions(self.config.regions)
         self._worker = ThreadPoolExecutor(1, "masktrail-detector")
+        self._closed = False
         self.reset()
 
     def __enter__(self) -> "Tracker":
@@ -75,15 +79,16 @@ class Tracker:
         self,
         frame: Image | None = None,
         time: float | None = None,
-        detections: ArrayLike | None = None,
+        detections: GivenDetections | None = None,
     ) -> Result:
         """Track one frame: BGR uint8, at `time` seconds.
 
-        `detections`, rows of x1, y1, x2, y2, score, class, make it a keyframe; no rows means that
-        nothing was seen. With detections the frame may be None, and then there are no masks.
+        `detections`, rows of x1, y1, x2, y2, score, class, or supervision's, make it a keyframe;
+        no rows means that nothing was seen. With detections the frame may be None, and then there
+        are no masks.
         """
         time = self._clock.next_time if time is None else time
-        given = None if detections is None else Detections.from_rows(detections)
+        given = None if detections is None else read_given(detections, frame, self._names)
         accepted = self._accept(Frame(self._clock.next_index, time, frame, given))
         return self._advance(accepted, self._look(accepted))
 
@@ -114,6 +119,7 @@ class Tracker:
         `frame` is the one that was last given to `step`, or the one that will be given next.
         `points` are rows of x, y, or of x, y and 1 for on the object or 0 for beside it.
         """
+        self._check_open()
         image = checked_image(frame)
         self._check_size(image)
         if id is not None and not isinstance(id, Integral):
@@ -154,8 +160,10 @@ class Tracker:
 
     def dump(self) -> Record:
         """The stream's state, sharing no array that later frames change."""
+        self._check_open()
         return {
             "tracks": dump_tracks(self._tracks.table, self._names),
+            "names": self._names.dump(),
             "masks": self._masks and self._masks.dump(),
             "clock": self._clock.dump(),
             "keyframes": {"since": self._schedule.frames_since, "at": self._schedule.last_at},
@@ -167,9 +175,11 @@ class Tracker:
 
         With `new_clock`, the frames that follow count their time from a new start.
         """
+        self._check_open()
         with reading_state(Path(path)) as saved:
             tracks = Tracks(self.config.tracks, self.parts.matcher)
             names, clock = ClassNames(self.parts.labels), StreamClock(self.config.frame_rate)
+            names.restore(saved["names"])
             restore_tracks(tracks.table, names, saved["tracks"])
             clock.restore(saved["clock"], new_clock)
             masks = None
@@ -186,6 +196,7 @@ class Tracker:
         self._worker.shutdown(cancel_futures=True)
         if self._masks:
             self._masks.close()
+        self._masks, self._closed = None, True
         if self._owns_parts:
             self.backend.close()
 
@@ -200,7 +211,7 @@ class Tracker:
         steady = not self.config.masks.camera_motion
         camera = None if steady else self._camera.estimate(image, tracks.boxes[tracks.visible])
         tracks.predict(frame.time, camera)
-        tracks.follow(*masks.propagate(image))
+        tracks.follow(*masks.propagate(image, keyframe=answer is not None))
         if answer:
             detections = self._sift(answer.result(), tracks.boxes[tracks.rows], image)
             detections, detected = masks.segment(image, detections)
@@ -211,6 +222,7 @@ class Tracker:
 
     def _accept(self, frame: Frame) -> Frame:
         """Check a frame, and only then count it."""
+        self._check_open()
         image = None if frame.image is None else checked_image(frame.image)
         self._check_size(image)
         if image is None and frame.detections is None and not self._clock.started:
@@ -221,6 +233,10 @@ class Tracker:
         if image is not None and self._masks is None:
             self._masks = self._new_masks(self._tracks, image.shape)
         return replace(frame, time=self._clock.time, image=image)
+
+    def _check_open(self) -> None:
+        if self._closed:
+            raise InputError("this tracker is closed")
 
     def _check_size(self, image: Image | None) -> None:
         sizes = self._masks and self._masks.size, None if image is None else image.shape[:2]
@@ -255,14 +271,15 @@ class Tracker:
     def _settle(self, frame: Frame, keyframe: bool) -> Result:
         tracks, masks = self._tracks, self._masks
         changes = tracks.settle(masks.size if masks else None)
-        rows = changes.rows
+        rows, classes = changes.rows, tracks.classes[changes.rows].tolist()
         patches, chosen = masks.settle(rows, frame.time) if masks else (None, [None] * len(rows))
         return Result(
             frame=frame.index,
             time=self._clock.as_given(frame.time),
             ids=tracks.ids[rows],
             boxes=tracks.boxes[rows].astype(np.float32),
-            labels=[self._names[index] for index in tracks.classes[rows].tolist()],
+            labels=[self._names[index] for index in classes],
+            class_ids=np.array([self._names.number_of(index) for index in classes], np.int64),
             scores=tracks.scores[rows].astype(np.float32),
             origins=[item.origin if item else "detected" for item in chosen],
             qualities=np.array([item.quality if item else 0 for item in chosen], np.float32),

@@ -35,7 +35,9 @@ class Channel(Protocol):
 
     def statistics(self) -> Statistics: ...
 
-    def add(self, box: ArrayLike) -> "Future[int]":
-        """Follow what is in this box of the latest frame. The future may hold an InputError."""
+    def add(
+        self, box: ArrayLike | None = None, *, points: ArrayLike | None = None
+    ) -> "Future[int]":
+        """Follow what is there in the latest frame. The future may hold an InputError."""
 
     def remove(self, id: int) -> "Future[None]": ...

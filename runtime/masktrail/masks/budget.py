@@ -39,9 +39,11 @@ class CropBudget:
         needs = (needs * (box_iou(boxes, known) > _SAME_PLACE_IOU)).max(axis=1, initial=1)
         return choose_sizes(boxes, *self._means(max(len(boxes), len(known))), needs)
 
+    def wealth(self, count: int) -> float:
+        """What each of so many objects can afford: 1 as usual, more for a few, less under load."""
+        return self.detail * min(max(_FEW / max(count, 1), 1), _MOST_LUXURY)
+
     def _means(self, count: int) -> tuple[float, float]:
-        """The detail and the budget for so many objects. A few can afford more detail."""
-        luxury = min(max(_FEW / max(count, 1), 1), _MOST_LUXURY)
-        return self._settings.detail * (
-            self.detail * luxury
-        ) ** 0.5, self._settings.budget * self.detail
+        """The detail and the budget for so many objects."""
+        settings = self._settings
+        return settings.detail * self.wealth(count) ** 0.5, settings.budget * self.detail

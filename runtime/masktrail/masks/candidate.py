@@ -4,13 +4,12 @@ import math
 from dataclasses import dataclass
 from functools import cached_property
 
-import cv2
 import numpy as np
 
 from masktrail.arrays import Array, Bools, Floats
 from masktrail.backends.base import Tensor
-from masktrail.masks.crops import cut, from_window, to_window
-from masktrail.patch import Patch
+from masktrail.masks.crops import cut
+from masktrail.patch import NO_MASK, Patch, extent
 from masktrail.result import Origin
 
 EVEN_ODDS = 127  # a claim above this puts a pixel in the mask
@@ -32,21 +31,24 @@ class Candidate:
     appearance: Floats | None = None  # a unit vector; only detected masks have one
 
     @cached_property
-    def placed(self) -> tuple[int, int, Array]:
-        """Left, top and claims at the frame's resolution, over no more than the mask needs."""
-        left, top, width, height = cv2.boundingRect((self.claims > EVEN_ODDS).view(np.uint8))
-        scale = np.tile(self.claims.shape[::-1], 2)
-        used = np.array([left - 1, top - 1, left + width + 1, top + height + 1]) / scale
-        x1, y1, x2, y2 = from_window(used, self.window).tolist()
-        x1, x2 = max(math.floor(x1), 0), min(math.ceil(x2), self.frame_size[1])
-        y1, y2 = max(math.floor(y1), 0), min(math.ceil(y2), self.frame_size[0])
-        if not width or x1 >= x2 or y1 >= y2:
-            return 0, 0, np.zeros((0, 0), np.uint8)
-        part = to_window(np.array([x1, y1, x2, y2]), self.window) * scale
-        return x1, y1, cut(self.claims, part, (x2 - x1, y2 - y1))
+    def placed(self) -> tuple[Patch, Array]:
+        """The mask at the frame's resolution, and the claims to the same pixels."""
+        rows, columns = extent(self.claims > EVEN_ODDS)
+        left, top, right, bottom = self.window.tolist()
+        across, down = (right - left) / self.claims.shape[1], (bottom - top) / len(self.claims)
+        x1 = max(math.floor(left + (columns.start - 1) * across), 0)
+        y1 = max(math.floor(top + (rows.start - 1) * down), 0)
+        x2 = min(math.ceil(left + (columns.stop + 1) * across), self.frame_size[1])
+        y2 = min(math.ceil(top + (rows.stop + 1) * down), self.frame_size[0])
+        if not rows.stop or x1 >= x2 or y1 >= y2:
+            return NO_MASK, np.zeros((0, 0), np.uint8)
+        part = (x1 - left) / across, (y1 - top) / down, (x2 - left) / across, (y2 - top) / down
+        claims = cut(self.claims, np.array(part), (x2 - x1, y2 - y1))
+        mask = claims > EVEN_ODDS
+        rows, columns = tight = extent(mask)
+        return Patch(x1 + columns.start, y1 + rows.start, mask[tight].copy()), claims[tight]
 
-    @cached_property
+    @property
     def patch(self) -> Patch:
         """The mask, before any other object has had its say."""
-        x, y, claims = self.placed
-        return Patch(x, y, claims > EVEN_ODDS)
+        return self.placed[0]

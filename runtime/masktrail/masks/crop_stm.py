@@ -12,6 +12,7 @@ import numpy as np
 
 from masktrail.arrays import Array, Bools, Floats, Image, Ints
 from masktrail.backends.base import Backend, Bank, Runner, Tensor, square_of
+from masktrail.boxes import box_intersections
 from masktrail.errors import InputError
 from masktrail.masks.candidate import EVEN_ODDS, Candidate
 from masktrail.masks.crops import CROP_SIZES, cut, filled, from_window, to_window, windows_around
@@ -26,6 +27,7 @@ STRIDE = 8  # crop pixels to a memory token
 ENTRY_WIDTH = 64
 _CLAIM_STEPS = 12  # to one unit of a logit
 _SMALLEST_SIDE = 2.0
+_BOX, _OWN, _OTHERS = range(3)  # the priors of propagation
 
 
 class _Batch(NamedTuple):
@@ -129,7 +131,7 @@ class CropStm:
                     candidates[place] = Taken.of(rough, masks[place])
         return candidates
 
-    def memorise(self, crop: Array, mask: Bools) -> Floats:
+    def memorise(self, crop: Array, mask: Bools, place: Floats | None = None) -> Floats:
         priors = mask[None, None].view(np.uint8)
         entry: Floats = self._memorise.run({"crops": crop[None], "priors": priors})["entry"][0]
         return entry
@@ -166,9 +168,15 @@ class CropStm:
         # Cutting the last frame's masks here moves them as each box is expected to move.
         last_boxes = search.last_boxes[batch.which]
         last_windows = from_window(to_window(batch.windows, batch.boxes), last_boxes)
-        owners = _crops(search.last_owners, last_windows, size, cv2.INTER_NEAREST)
-        own = owners == rows[:, None, None] + 1
-        priors = np.stack([_filled(batch), own, (owners > 0) & ~own], axis=1)
+        priors = np.zeros((len(rows), 3, size, size), np.uint8)
+        priors[:, _BOX] = _filled(batch)
+        masks = list(search.last_masks.items())
+        extents = np.array([patch.corners for _, patch in masks], float).reshape(-1, 4)
+        for index, place in np.argwhere(box_intersections(last_windows, extents)).tolist():
+            row, patch = masks[place]
+            window = last_windows[index] - (patch.x, patch.y, patch.x, patch.y)
+            pixels = cut(patch.mask.view(np.uint8), window, (size, size), cv2.INTER_NEAREST)
+            priors[index, _OWN if row == rows[index] else _OTHERS] |= pixels
         memory = search.bank.read(rows, self.entry_shape(size)[0])
         return {"crops": batch.crops, "priors": priors, "memory": memory}
 
@@ -199,10 +207,8 @@ def _in_order(batches: list[_Batch], candidates: list[Candidate]) -> list[Candid
     return [by_place[place] for place in range(len(places))]
 
 
-def _crops(
-    image: Array, windows: Floats, size: int, interpolation: int = cv2.INTER_LINEAR
-) -> Array:
-    return np.stack([cut(image, window, (size, size), interpolation) for window in windows])
+def _crops(image: Array, windows: Floats, size: int) -> Array:
+    return np.array([cut(image, window, (size, size)) for window in windows])
 
 
 def _candidates(

@@ -1,6 +1,6 @@
 """The contract that every mask model keeps."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -18,7 +18,7 @@ class Search:
     sizes: Ints  # (N,), of their crops, which their entries in the bank suit
     boxes: Floats  # (N, 4), where they are expected
     last_boxes: Floats  # (N, 4), where they were in the last frame
-    last_owners: Array  # (height, width): each pixel's row plus 1 in the last frame
+    last_masks: Mapping[int, Patch]  # by row, of all objects that showed in the last frame
     bank: Bank
 
 

@@ -7,7 +7,6 @@ import numpy as np
 from masktrail.arrays import Floats
 from masktrail.boxes import box_centres, box_sizes
 from masktrail.masks.candidate import Candidate
-from masktrail.patch import Patch
 from masktrail.tracking.tracks import Tracks
 
 Look = Callable[[Floats], list[Candidate]]  # for the object, in each of these boxes
@@ -17,6 +16,7 @@ _IN_THE_OPEN = 0.85
 _SIZE_KEPT = 0.98  # from one frame to the next
 _WIDER = 1.4
 _PROBE_AFTER = 0.2  # seconds
+_PAUSE = 3  # frames from one look at the whole frame to the next
 _PROBES = 3  # in each frame
 _PROBE_REFINEMENTS = 2
 _PROBE_CONFIDENCE = 0.8
@@ -44,6 +44,13 @@ class Seeker:
             self.open_sizes[row] = np.maximum(size, self.open_sizes[row] * _SIZE_KEPT)
         return found
 
+    def look_everywhere(self, found: Candidate, look: Look) -> Candidate:
+        """For a network that can take the whole frame as an object's box."""
+        if found.confidence < self._tracks.settings.visible_confidence and not self.turn % _PAUSE:
+            (found,) = look(np.array([[0.0, 0.0, *found.frame_size[::-1]]]))
+        cover_mask(found)
+        return found
+
 
 def second_look(found: Candidate, look: Look) -> Candidate:
     """A doubtful mask may be only a part of its object, so try a wider box."""
@@ -57,10 +64,9 @@ def second_look(found: Candidate, look: Look) -> Candidate:
 
 def cover_mask(found: Candidate) -> None:
     """Widen the box to the mask. One that cuts the mask off would shrink it frame by frame."""
-    patch = found.patch
-    if patch.area:
-        own = Patch.around(patch.mask, patch.x, patch.y).box
-        found.box = np.append(np.minimum(found.box, own)[:2], np.maximum(found.box, own)[2:])
+    if found.patch.mask.size:
+        (x1, y1, x2, y2), (left, top, right, bottom) = found.box.tolist(), found.patch.corners
+        found.box = np.array([min(x1, left), min(y1, top), max(x2, right), max(y2, bottom)], float)
 
 
 def search_afield(

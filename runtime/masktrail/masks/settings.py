@@ -10,18 +10,33 @@ Selection = Literal["blend", "net", "area", "both", "propagated", "detected"]
 
 
 class MaskSettings(Section):
-    detail: float = Field(0.6, gt=0, le=4)  # crop pixels to a frame pixel, among several objects
-    budget: int = Field(70_000, ge=0)  # crop pixels in a frame; past it, they lose detail
-    selection: Selection = "blend"  # between the propagated and the detected mask, on keyframes
-    appearance: bool = True  # association compares embeddings and colours
-    camera_motion: bool = True  # move the crops with the background
+    detail: float = Field(0.6, gt=0, le=4)
+    """Crop pixels to a frame pixel, among several objects."""
+    budget: int = Field(70_000, ge=0)
+    """Crop pixels in a frame. Past it, the objects lose detail."""
+    flow_tolerance: float = Field(0.15, ge=0, le=1)
+    """The error up to which optical flow moves a mask in the network's place; 0 for never."""
+    search_gap: float = Field(0.1, ge=0)
+    """Seconds between two looks for a lost object."""
+    selection: Selection = "blend"
+    """How a keyframe chooses between the propagated and the detected mask."""
+    appearance: bool = True
+    """Association compares embeddings and colours."""
+    camera_motion: bool = True
+    """Move the crops with the background."""
 
-    memory_slots: int = Field(4, ge=3, le=16)  # the anchor, the latest, and periodic ones
+    memory_slots: int = Field(4, ge=3, le=16)
+    """Masks remembered of each object: the anchor, the latest, and periodic ones."""
     memory_period: float = Field(0.3, ge=0)
-    memory_confidence: float = Field(0.7, ge=0, le=1)  # a less sure mask is not remembered
-    search_for: float = Field(1.0, ge=0)  # then only the detector can find a lost object again
+    """Seconds between an object's periodic memories."""
+    memory_confidence: float = Field(0.7, ge=0, le=1)
+    """A less sure mask is not remembered."""
+    search_for: float = Field(1.0, ge=0)
+    """Seconds that a lost object is searched for. Then only the detector can find it again."""
 
-    # A detection starts no track if its mask is tiny, in pieces, or mostly a known object's.
-    min_area: int = Field(20, ge=0)  # pixels
+    min_area: int = Field(20, ge=0)
+    """A detection whose mask has fewer pixels starts no track."""
     min_largest_piece: float = Field(0.4, ge=0, le=1)
+    """A detection starts no track if its mask's largest piece is a smaller share of it."""
     max_known_share: float = Field(0.7, ge=0, le=1)
+    """A detection starts no track if more of its mask is a known object's."""

@@ -12,22 +12,22 @@ from masktrail.boxes import box_intersections, box_sizes
 from masktrail.detections import Detections
 from masktrail.masks.budget import CropBudget
 from masktrail.masks.candidate import Candidate
-from masktrail.masks.canvas import Canvas
 from masktrail.masks.evidence import gather_cues
+from masktrail.masks.flow import Flowed
 from masktrail.masks.memory import Memory
 from masktrail.masks.prompts import Prompt, Prompts
 from masktrail.masks.propagator import Propagator, Search
-from masktrail.masks.rivalry import distinct_masks, gives_way
+from masktrail.masks.rivalry import distinct_masks, divide
 from masktrail.masks.search import Seeker, cover_mask
 from masktrail.masks.selection import Pair, Selector, blended
 from masktrail.masks.settings import MaskSettings
-from masktrail.patch import Patch
+from masktrail.masks.shortcuts import Shortcuts
+from masktrail.patch import NO_MASK, Patch
 from masktrail.state.record import Record
 from masktrail.state.tracks import forget_looks
 from masktrail.tracking.cues import Cues
 from masktrail.tracking.tracks import Matches, Tracks
 
-_NO_MASK = Patch(0, 0, np.zeros((0, 0), bool))
 _STRAYED_IOU = 0.5
 _SOUND_QUALITY = 0.6
 _WHOLE_SHARE = 0.8
@@ -51,7 +51,7 @@ class MaskStream:
         self._settings, self._tracks = settings, tracks
         self._propagator, self._selector = propagator, selector
         self._memory = Memory(settings, len(tracks.boxes), propagator, backend)
-        self._canvas = Canvas(size)
+        self._shortcuts = Shortcuts(settings, tracks, self.budget)
         self._last_boxes = tracks.boxes.copy()
         self._last_areas = np.zeros(len(tracks.boxes), np.int64)
         self._prompts = Prompts()
@@ -69,22 +69,18 @@ class MaskStream:
         self._prompts.add(row, image, prompt)
         candidate = prompt.candidate(image, self._propagator)
         self._memory.seed(row, candidate)
-        self._canvas.add(row, candidate, favoured=True)
+        self._shortcuts.forget(row)
         self._chosen[row], self.shown = candidate, self.shown | {row: candidate.patch}
         self._last_boxes[row], self._seeker.open_sizes[row] = box, box_sizes(box)
 
-    def propagate(self, image: Image) -> tuple[Ints, Floats, Floats]:
+    def propagate(self, image: Image, keyframe: bool) -> tuple[Ints, Floats, Floats]:
         """Rows that were looked for, their boxes, and the confidence in each."""
         tracks, rows = self._tracks, self._searched()
         sizes = self.budget.for_tracks(rows, tracks.boxes[rows], self._memory.sizes[rows])
         self._memory.resize(rows, sizes)
-        found = dict(zip(rows.tolist(), self._search(image, rows, tracks.boxes[rows]), strict=True))
-        for row, item in found.items():
-            if tracks.manual[row] and not self._propagator.sees_whole_frame:
-                look = partial(self._search_for, image, row)
-                found[row] = self._seeker.look_again(row, item, look)
-            elif item.confidence > _TRUSTED:
-                cover_mask(item)
+        flowed = self._shortcuts.flowed(image, rows, keyframe)
+        found = self._found(image, self._shortcuts.due(rows, flowed)) | flowed
+        found = dict(sorted(found.items()))
         self._note_unrest(found)
         for row, prompt in self._prompts.take(image).items():
             if row in found:
@@ -97,7 +93,8 @@ class MaskStream:
             # A mask that another object has mostly won was on that object, or is behind it.
             found[row].confidence *= (patch.area / max(found[row].patch.area, 1)) ** 0.5
         boxes = np.array([item.box for item in found.values()]).reshape(-1, 4)
-        return rows, boxes, np.array([item.confidence for item in found.values()])
+        confidences = np.array([item.confidence for item in found.values()])
+        return np.array(list(found), np.int64), boxes, confidences
 
     def segment(self, image: Image, detections: Detections) -> tuple[Detections, list[Candidate]]:
         """The detections that are no duplicates, and their masks. Any thread may call it."""
@@ -117,7 +114,7 @@ class MaskStream:
             return None
         tracks, rows = self._tracks, self._tracks.rows
         alike = (tracks.classes[rows, None] == detections.classes) | tracks.manual[rows, None]
-        patches = [known.get(row, _NO_MASK) for row in rows.tolist()]
+        patches = [known.get(row, NO_MASK) for row in rows.tolist()]
         return gather_cues(patches, detected, alike, self._settings)
 
     def select(self, detected: list[Candidate], matches: Matches) -> None:
@@ -163,6 +160,7 @@ class MaskStream:
                 continue
             if afresh:
                 self._memory.seed(row, moved[index])
+                self._shortcuts.forget(row)
             else:
                 vouched[row] = moved[index]
             if afresh or row not in self.shown:
@@ -177,7 +175,7 @@ class MaskStream:
     def resize(self, size: tuple[int, int]) -> None:
         """Go on with frames of another size. Memory is in crops, so it holds."""
         scale = np.array(size[::-1]) / self.size[::-1]
-        self.size, self._canvas = size, self._canvas.resized(size)
+        self.size, self._shortcuts = size, Shortcuts(self._settings, self._tracks, self.budget)
         self._last_boxes *= np.tile(scale, 2)
         self._seeker.open_sizes *= scale
         self._last_areas = (self._last_areas * scale.prod()).astype(np.int64)
@@ -192,14 +190,16 @@ class MaskStream:
         whole = {
             row: item
             for row, item in chosen.items()
-            if self.shown[row].area >= _WHOLE_SHARE * item.patch.area
+            if not isinstance(item, Flowed)
+            and self.shown[row].area >= _WHOLE_SHARE * item.patch.area
         }
+        self._shortcuts.note(whole, [row for row in chosen if isinstance(chosen[row], Flowed)])
         self._memory.update(whole, self._vouched, time)
         self._memory.album.keep_only(self._tracks.rows)
         self._last_boxes = self._tracks.boxes.copy()
         self._note_areas()
         self._seeker.turn += 1
-        patches = [self.shown.get(row, _NO_MASK) for row in rows.tolist()]
+        patches = [self.shown.get(row, NO_MASK).copy() for row in rows.tolist()]
         return patches, [chosen.get(row) for row in rows.tolist()]
 
     def close(self) -> None:
@@ -213,6 +213,7 @@ class MaskStream:
                 "unrest": self.budget.unrest[row],
                 "last_area": self._last_areas[row],
                 "open_size": self._seeker.open_sizes[row].copy(),
+                "shortcuts": self._shortcuts.dump(row),
             }
             for row in self._tracks.rows.tolist()
         }
@@ -221,7 +222,7 @@ class MaskStream:
             "weights": self._propagator.fingerprint,
             "turn": self._seeker.turn,
             "objects": objects,
-            "canvas": self._canvas.dump(),
+            "shown": {str(row): dict(vars(patch)) for row, patch in self.shown.items()},
             "prompts": self._prompts.dump(),
         }
 
@@ -235,8 +236,9 @@ class MaskStream:
             self._memory.restore(row, own["memory"], same_weights)
             self._last_boxes[row], self._last_areas[row] = own["last_box"], own["last_area"]
             self._seeker.open_sizes[row], self.budget.unrest[row] = own["open_size"], own["unrest"]
+            self._shortcuts.restore(row, own["shortcuts"])
         self._seeker.turn = saved["turn"]
-        self._canvas.restore(saved["canvas"])
+        self.shown = {int(row): Patch(**patch) for row, patch in saved["shown"].items()}
         self._prompts.restore(saved["prompts"])
 
     def _searched(self) -> Ints:
@@ -246,30 +248,36 @@ class MaskStream:
         recent = tracks.visible[rows] | (tracks.unseen_for[rows] <= self._settings.search_for)
         return rows[tracks.manual[rows] | (inside & recent & ~tracks.table.refuted[rows])]
 
+    def _found(self, image: Image, rows: Ints) -> dict[int, Candidate]:
+        tracks = self._tracks
+        found = dict(zip(rows.tolist(), self._search(image, rows, tracks.boxes[rows]), strict=True))
+        for row, item in found.items():
+            look = partial(self._search_for, image, row)
+            if tracks.manual[row] and self._propagator.sees_whole_frame:
+                found[row] = self._seeker.look_everywhere(item, look)
+            elif tracks.manual[row]:
+                found[row] = self._seeker.look_again(row, item, look)
+            elif item.confidence > _TRUSTED:
+                cover_mask(item)
+        return found
+
     def _search(self, image: Image, rows: Ints, boxes: Floats) -> list[Candidate]:
         memory, last_boxes = self._memory, self._last_boxes[rows]
-        search = Search(
-            rows, memory.sizes[rows], boxes, last_boxes, self._canvas.owners, memory.bank
-        )
+        search = Search(rows, memory.sizes[rows], boxes, last_boxes, self.shown, memory.bank)
         return self._propagator.propagate(image, search)
 
     def _search_for(self, image: Image, row: int, boxes: Floats) -> list[Candidate]:
         return self._search(image, np.full(len(boxes), row), boxes)
 
     def _paint(self, rows: list[int]) -> None:
-        tracks, chosen = self._tracks, {row: self._chosen[row] for row in rows}
-        patches = [item.patch for item in chosen.values()]
-        last_areas = self._last_areas[rows]
-        trust = np.sqrt(tracks.scores[rows]) * [item.confidence for item in chosen.values()]
-        yielding = list(compress(rows, gives_way(patches, last_areas, tracks.classes[rows], trust)))
-        favoured = [row for row in rows if tracks.manual[row]]
-        self.shown = self._canvas.paint(chosen, favoured, yielding)
+        tracks, chosen = self._tracks, [self._chosen[row] for row in rows]
+        standing = tracks.manual, self._last_areas, tracks.classes, tracks.scores
+        patches = divide(chosen, *(column[rows] for column in standing))
+        self.shown = dict(zip(rows, patches, strict=True))
 
     def _note_unrest(self, found: Mapping[int, Candidate]) -> None:
-        shown = {row: item.patch for row, item in found.items() if self._last_areas[row]}
-        shared = np.array([self._canvas.owned(row, patch) for row, patch in shown.items()])
-        areas = self._last_areas[list(shown)] + [patch.area for patch in shown.values()]
-        self.budget.note(list(shown), shared / np.maximum(areas - shared, 1))
+        rows = [row for row in found if self._last_areas[row] and row in self.shown]
+        self.budget.note(rows, np.array([found[row].patch.iou(self.shown[row]) for row in rows]))
 
     def _note_areas(self) -> None:
         self._last_areas[:] = 0

@@ -31,7 +31,7 @@ class Taken(Candidate):
         )
 
     @cached_property
-    def placed(self) -> tuple[int, int, Array]:
+    def placed(self) -> tuple[Patch, Array]:
         window = from_window(self.fine_window, self.window)
         return Candidate(**_fields_of(self, window=window, claims=self.fine_claims)).placed
 

@@ -13,10 +13,11 @@ from safetensors import SafetensorError, safe_open
 from masktrail.arrays import Array
 from masktrail.atomic import write_atomically
 from masktrail.errors import InputError, MasktrailError
+from masktrail.state.migration import MIGRATIONS
 from masktrail.state.record import Record
 
 FORMAT = "masktrail-state"
-VERSION = 1
+VERSION = len(MIGRATIONS) + 1
 
 
 def write_state(path: Path, record: Record) -> None:
@@ -62,16 +63,18 @@ def _read(path: Path) -> Record:
         for key in branches:
             branch = branch[key]
         branch[leaf] = array
+    for migrate in MIGRATIONS[int(metadata["version"]) - 1 :]:
+        migrate(record)
     return record
 
 
 def _check_format(path: Path, metadata: Mapping[str, str]) -> None:
     if metadata.get("format") != FORMAT:
         raise InputError(f"{path} is no masktrail state file")
-    if metadata.get("version") != str(VERSION):
+    if metadata.get("version") not in map(str, range(1, VERSION + 1)):
         raise InputError(
             f"the state file {path} has format version {metadata.get('version')}, "
-            f"and this masktrail reads version {VERSION}: upgrade masktrail"
+            f"and this masktrail reads up to version {VERSION}: upgrade masktrail"
         )
 
 

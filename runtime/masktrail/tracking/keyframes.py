@@ -11,9 +11,12 @@ from masktrail.tracking.settings import TrackSettings
 
 
 class KeyframeSettings(Section):
-    every: int | None = Field(None, ge=1)  # frames; None leaves it to the detector
-    longest_gap: float = Field(0.7, gt=0)  # seconds; a slow stream gets closer keyframes
-    max_detections: int = Field(300, ge=1)  # the best of each keyframe
+    every: int | None = Field(None, ge=1)
+    """Frames from one keyframe to the next. With none, the detector's cost decides."""
+    longest_gap: float = Field(0.7, gt=0)
+    """The most seconds between keyframes, so that a slow stream gets closer ones."""
+    max_detections: int = Field(300, ge=1)
+    """Only this many of a keyframe's detections count, the best first."""
 
 
 class Schedule:
