@@ -17,6 +17,7 @@ from masktrail.sources import mot_table, text
 from masktrail.sources.first_mask import read_first_mask
 from masktrail.sources.mot_table import read_mot_table
 from masktrail.sources.select import open_source
+from masktrail.yaml_text import parse_yaml
 
 ROW = "1,-1,1,2,3,4,1\n"
 
@@ -96,6 +97,23 @@ def test_too_many_rows_and_frames(tmp_path, monkeypatch):
     (tmp_path / "seqinfo.ini").write_text(f"[Sequence]\nseqLength={10**12}")
     with pytest.raises(InputError, match=f"seqlength.*{limits.MAX_FRAME_NUMBER}"):
         open_source(tmp_path)
+
+
+def test_yaml_that_grows_without_end():
+    levels = [f"- &a{n + 1} [{f'*a{n}, ' * 9}]" for n in range(12)]
+    for content in ("\n".join(["- &a0 x", *levels]), "&a [*a]"):
+        with pytest.raises(InputError, match="counting its aliases"):
+            parse_yaml(content, "a.yaml")
+    with pytest.raises(InputError, match="too deeply"):
+        parse_yaml("- " * 5000, "a.yaml")
+
+
+def test_yaml_may_share_values_and_a_repeated_key_is_pointed_out(caplog):
+    shared = parse_yaml("a: &a {x: 1, y: 1}\nb: {<<: *a, y: 2}", "a.yaml")
+    assert shared == {"a": {"x": 1, "y": 1}, "b": {"x": 1, "y": 2}}
+    assert not caplog.records
+    assert parse_yaml("tracks: {x: 1}\ntracks: {y: 2}", "a.yaml") == {"tracks": {"y": 2}}
+    assert "'tracks' more than once" in caplog.text
 
 
 def test_a_long_file_takes_little_more_memory_than_its_numbers(tmp_path):

@@ -11,6 +11,7 @@ MAX_ROWS = 20_000_000  # in a MOTChallenge file
 MAX_LINE_LENGTH = 1_000_000
 MAX_FILE_BYTES = 1 << 30  # of an image or a text file; a video may have any size
 MAX_SETTINGS_BYTES = 1 << 20
+MAX_SETTINGS_VALUES = 200_000
 
 FRAME_LIMIT = f"frames may have {MAX_SIDE:,} pixels a side and {MAX_PIXELS:,} in all"
 
