@@ -1,4 +1,5 @@
 import re
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,8 @@ def test_the_python_examples_run(page):
     examples = re.findall(r"```python\n(.*?)```", (CHECKOUT / page).read_text("utf-8"), re.DOTALL)
     assert examples
     for example in examples:
+        if "import supervision" in example and not find_spec("supervision"):
+            continue
         names = {}
         exec(example, names)
         assert len(names["result"]) > 0

@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from masktrail.config import Config, load_config
     from masktrail.errors import InputError, MasktrailError
+    from masktrail.outputs.overlay import draw_overlay
+    from masktrail.patch import Patch
     from masktrail.result import Event, Result
-    from masktrail.stream import track, track_all
+    from masktrail.stream import read_frames, track, track_all
     from masktrail.tracker import Tracker
 
 __all__ = [
@@ -15,9 +17,12 @@ __all__ = [
     "Event",
     "InputError",
     "MasktrailError",
+    "Patch",
     "Result",
     "Tracker",
+    "draw_overlay",
     "load_config",
+    "read_frames",
     "track",
     "track_all",
 ]
@@ -28,9 +33,12 @@ _MODULES = {
     "Event": "result",
     "InputError": "errors",
     "MasktrailError": "errors",
+    "Patch": "patch",
     "Result": "result",
     "Tracker": "tracker",
+    "draw_overlay": "outputs.overlay",
     "load_config": "config",
+    "read_frames": "stream",
     "track": "stream",
     "track_all": "stream",
 }

@@ -6,12 +6,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-import yaml
 from pydantic import Field, ValidationError, field_validator, model_validator
 
 from masktrail.backends.base import Precision
 from masktrail.detectors.settings import DetectorSettings
 from masktrail.errors import InputError, did_you_mean
+from masktrail.limits import MAX_SETTINGS_BYTES, check_file_size
 from masktrail.live.settings import LiveSettings
 from masktrail.masks.propagator_settings import PropagatorSettings
 from masktrail.masks.settings import MaskSettings
@@ -23,6 +23,7 @@ from masktrail.sources.live.secrets import redact
 from masktrail.sources.live.settings import CameraSettings, FeedSettings
 from masktrail.tracking.keyframes import KeyframeSettings
 from masktrail.tracking.settings import TrackSettings
+from masktrail.yaml_text import parse_yaml
 
 # A wheel holds the presets inside the package; an editable install reads the checkout's.
 _PACKAGE = Path(__file__).parent
@@ -34,7 +35,7 @@ _MOST_LABELS = 100_000
 
 class Config(Section):
     backend: str = "auto"
-    """What runs the networks, as `--backend`. `auto` takes the best that works."""
+    """What runs the networks: `auto`, `cpu`, `openvino`, `cuda` or `tensorrt`."""
     precision: Precision = "auto"
     """Of the networks. `auto` is `int8` on the CPU and `fp16` on a GPU."""
     classes: tuple[str, ...] | None = Field(None, min_length=1)
@@ -136,7 +137,7 @@ def parse_overrides(assignments: Iterable[str]) -> dict[str, object]:
             raise InputError(
                 f"expected KEY=VALUE, such as precision=fp32, got {redact(assignment)!r}"
             )
-        overrides[key.strip()] = _parse_yaml(value, f"the value of {key}")
+        overrides[key.strip()] = parse_yaml(value, f"the value of {key}")
     return overrides
 
 
@@ -156,22 +157,15 @@ def _find_file(config: object) -> Path:
 
 def _read_yaml(path: Path) -> Mapping[str, object]:
     try:
-        content = _parse_yaml(path.read_bytes(), str(path))
+        with path.open("rb") as file:
+            text = file.read(MAX_SETTINGS_BYTES + 1)
     except OSError as error:
         raise InputError(f"can't read the settings file {path}: {error.strerror}") from None
+    check_file_size(len(text), path, MAX_SETTINGS_BYTES)
+    content = parse_yaml(text, str(path))
     if not isinstance(content, dict | None):
         raise InputError(f"{path} must hold lines of 'key: value'")
     return content or {}
-
-
-def _parse_yaml(text: str | bytes, origin: str) -> object:
-    try:
-        return yaml.safe_load(text)
-    except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise InputError(f"{origin} is not valid YAML: line {line}: {error.problem}") from None
-    except (yaml.YAMLError, ValueError) as error:
-        raise InputError(f"{origin} is not valid YAML: {str(error).splitlines()[0]}") from None
 
 
 def _keys(section: type[Section] = Config, prefix: str = "") -> Iterator[str]:

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from masktrail.arrays import Bools, Floats, Ints
 from masktrail.errors import InputError
+from masktrail.limits import MAX_DETECTIONS
 from masktrail.patch import Patch
 
 
@@ -46,6 +47,8 @@ def checked_rows(rows: ArrayLike) -> Floats:
         table = table.reshape(0, 6)
     if table.ndim != 2 or table.shape[1] != 6:
         raise InputError(f"{expected}, got shape {table.shape}")
+    if len(table) > MAX_DETECTIONS:
+        raise InputError(f"a frame may have {MAX_DETECTIONS:,} detections, got {len(table):,}")
     boxes, scores, classes = table[:, :4], table[:, 4], table[:, 5]
     for wrong, fault in (
         (~np.isfinite(table).all(axis=1), "holds NaN or infinity"),

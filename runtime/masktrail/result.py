@@ -39,7 +39,7 @@ class Result:
     qualities: Floats  # (N,), each mask's estimated IoU with the truth; 0 without a mask
     events: list[Event]
     keyframe: bool
-    image: Image | None = field(repr=False)  # the frame as it was given, not a copy
+    image: Image | None = field(repr=False)  # the frame itself, if it was given as 8-bit BGR
     patches: list[Patch] | None = field(repr=False)  # they never overlap; None without an image
     # Only of live results:
     utc: float | None = None  # when the frame arrived, as `time.time` counts

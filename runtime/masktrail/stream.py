@@ -4,6 +4,7 @@ from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from contextlib import closing
 from typing import TypeVar, cast
 
+from masktrail.arrays import Image
 from masktrail.config import ConfigChoice, load_config
 from masktrail.errors import InputError
 from masktrail.jobs import (
@@ -16,6 +17,7 @@ from masktrail.jobs import (
 )
 from masktrail.live.run import Run, results_of
 from masktrail.result import Result
+from masktrail.sources.clock import DEFAULT_FRAME_RATE
 
 Item = TypeVar("Item")
 
@@ -67,6 +69,16 @@ def track_all(
     check_something_to_track(chosen, has_mask=bool(state))
     jobs = plan_jobs(sources, chosen, state=state, max_frames=max_frames)
     return _started(jobs, lambda name, result: (name, result))
+
+
+def read_frames(
+    source: SourceChoice, *, frame_rate: float = DEFAULT_FRAME_RATE
+) -> Generator[tuple[Image, float]]:
+    """The frames of a file, a folder or "demo" as `track` sees them, and their seconds."""
+    (job,) = plan_jobs([source], load_config("default", {"frame_rate": frame_rate}))
+    if job.file is None:
+        raise InputError(f"{job.name} is a live source: give it to track, which keeps up with it")
+    return ((frame.image, frame.time) for frame in job.file if frame.image is not None)
 
 
 def _started(jobs: Sequence[Job], shape: Callable[[str, Result], Item]) -> Generator[Item]:

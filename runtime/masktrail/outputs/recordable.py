@@ -1,6 +1,7 @@
 """What outputs need to know of a source."""
 
 from collections.abc import Sequence
+from fractions import Fraction
 from pathlib import Path
 from typing import Protocol
 
@@ -29,3 +30,7 @@ def has_images(source: Recordable) -> bool:
 
 def frame_rate_of(source: Recordable) -> float | None:
     return source.frame_rate if isinstance(source, Source) else None
+
+
+def pixel_aspect_of(source: Recordable) -> Fraction:
+    return source.pixel_aspect if isinstance(source, Source) else Fraction(1)

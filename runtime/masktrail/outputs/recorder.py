@@ -5,11 +5,12 @@ from functools import partial
 from pathlib import Path
 
 from masktrail.outputs.backlog import Backlog
+from masktrail.outputs.behind import WriteBehind
 from masktrail.outputs.id_images import IdImageWriter
 from masktrail.outputs.jsonl import json_line
 from masktrail.outputs.lines import LineWriter
 from masktrail.outputs.mot import mot_lines, mots_lines
-from masktrail.outputs.recordable import Recordable, frame_rate_of, is_live
+from masktrail.outputs.recordable import Recordable, frame_rate_of, is_live, pixel_aspect_of
 from masktrail.outputs.series import Series
 from masktrail.outputs.settings import OutputSettings
 from masktrail.outputs.targets import Kind, Targets
@@ -80,6 +81,12 @@ def _open_writer(kind: Kind, source: Recordable, path: Path) -> Writer:
         case "jsonl":
             return LineWriter(path, lambda result: [json_line(result, source.name)])
         case "masks":
-            return IdImageWriter(path)
+            return _in_background(IdImageWriter(path), source)
         case "video":
-            return VideoWriter(path, frame_rate_of(source))
+            video = VideoWriter(path, frame_rate_of(source), pixel_aspect_of(source))
+            return _in_background(video, source)
+
+
+def _in_background(writer: Writer, source: Recordable) -> Writer:
+    """A live source's outputs have their backlogs' threads."""
+    return writer if is_live(source) else WriteBehind(writer)

@@ -17,6 +17,7 @@ from masktrail.serving.picture import Picture
 
 SIDES = (320, 480, 640, 960, 1280)  # that a picture's longer side is shrunk to
 MOST_FPS = 12.5  # every second frame of most cameras; a browser without a GPU pays for each
+FILE_FPS = 6.0  # a file leaves no time to spare, so each picture slows its tracking
 CPU_SHARE = 0.1  # of one core, for the pictures of all cameras
 LONGEST_WAIT = 0.5  # seconds; then the viewer gets fresh statistics without a picture
 RETRY = 0.02  # seconds between looks for a new result
@@ -64,7 +65,7 @@ class Gallery:
             rest = RETRY
             for easel in self._easels.values():
                 if easel.paint():
-                    rest = max(1 / MOST_FPS, (time.thread_time() - cpu) / CPU_SHARE)
+                    rest = max(1 / easel.most_fps, (time.thread_time() - cpu) / CPU_SHARE)
                     await asyncio.sleep(0)  # lets health checks and a stop through
             self._next_round = started + rest
 
@@ -74,6 +75,7 @@ class _Easel:
 
     def __init__(self, channel: Channel) -> None:
         self.picture: Picture | None = None
+        self.most_fps = MOST_FPS
         self._channel = channel
         self._wished_at = dict.fromkeys(SIDES, -math.inf)
         self._side = 0
@@ -91,5 +93,6 @@ class _Easel:
         if result is None or (self._painted and self._painted() is result and side <= self._side):
             return False
         self.picture = Picture.of(result, side)
+        self.most_fps = FILE_FPS if result.utc is None else MOST_FPS
         self._painted, self._side = weakref.ref(result), side
         return True
