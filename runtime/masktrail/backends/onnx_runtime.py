@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from importlib.metadata import distributions
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 from weakref import WeakSet
 
@@ -98,6 +99,22 @@ class OnnxBackend:
     def close(self) -> None:
         while self._runners:
             self._runners.pop().close()
+
+
+def optimised(model: bytes) -> bytes:
+    """With ONNX Runtime's own rewrites done, a model loads in half the time."""
+    options = session_options()
+    with TemporaryDirectory() as scratch:
+        path = Path(scratch, "model.onnx")
+        options.optimized_model_filepath = str(path)
+        try:
+            # That layout depends on the CPU, and a cache may be copied to another machine.
+            onnxruntime.InferenceSession(
+                model, options, ["CPUExecutionProvider"], disabled_optimizers=["NchwcTransformer"]
+            )
+        except Exception:  # loading it will say what is wrong
+            return model
+        return path.read_bytes()
 
 
 def installed_builds() -> list[str]:

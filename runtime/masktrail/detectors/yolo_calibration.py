@@ -62,7 +62,7 @@ def _observe(
     touched = {
         name
         for node in graph.node
-        if node.op_type in ("Conv", "Add", "Concat", "Split", "MaxPool")
+        if node.op_type in ("Conv", "Add", "Concat", "Split", "MaxPool", "Resize")
         for name in (*node.input, *node.output)
     }
     names = sorted(touched & varying_tensors(graph))

@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 import onnx
-from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper
+from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper, version_converter
 
 from masktrail.arrays import Array
 from masktrail.models.rewiring import Readers, attributes_of, constants_of, refill
 
 _BOX_KERNELS = [(3, 3), (3, 3), (1, 1)]
-_OPSET = 13
+_OPSET = 13  # the first with a scale for each channel
 
 
 class UncuttableError(Exception):
@@ -32,9 +32,14 @@ class Cut:
 def cut(path: Path) -> Cut:
     """This goes by the graph's structure alone, so the caller must try the result."""
     model = onnx.load(path, load_external_data=False)
-    graph = model.graph
-    if any(tensor.external_data for tensor in graph.initializer):
+    if any(tensor.external_data for tensor in model.graph.initializer):
         raise UncuttableError("its weights are in another file")
+    if any(not opset.domain and opset.version < _OPSET for opset in model.opset_import):
+        try:
+            model = version_converter.convert_version(model, _OPSET)
+        except (RuntimeError, version_converter.ConvertError):
+            raise UncuttableError("its operator set is too old") from None
+    graph = model.graph
     constants = constants_of(graph)
     makers = {name: node for node in graph.node for name in node.output}
     # A level has a branch for boxes and one for classes, and the former's weights say "cv2".
@@ -48,7 +53,7 @@ def cut(path: Path) -> Cut:
 
     shown = {f"logits{level}": end.output[0] for level, end in enumerate(class_ends)}
     shown |= {f"features{level}": branch[0].input[0] for level, branch in enumerate(branches)}
-    nodes = [*_take_bytes(graph, constants), *graph.node]
+    nodes = [*_take_bytes(graph, constants), *_with_free_attention(graph, constants)]
     nodes += [helper.make_node("Identity", [planes], [name]) for name, planes in shown.items()]
     del graph.output[:], graph.value_info[:]
     graph.output.extend(_port(name, TensorProto.FLOAT, [1, None, None, None]) for name in shown)
@@ -107,6 +112,27 @@ def _take_bytes(graph: GraphProto, constants: dict[str, Array]) -> list[NodeProt
         helper.make_node("Transpose", ["image"], operand[:1], perm=[0, 3, 1, 2]),
         helper.make_node("DequantizeLinear", operand, first.input[:1]),
     ]
+
+
+def _with_free_attention(graph: GraphProto, constants: dict[str, Array]) -> list[NodeProto]:
+    """YOLO11 of a fixed shape turns a map into so many tokens and back. Let it take any number."""
+    maps = {node.output[0] for node in graph.node if node.op_type == "Conv"}
+    constants["rows and columns"] = np.array([2, 3])
+    nodes: list[NodeProto] = []
+    tokens, sides = 0, ""
+    for node in graph.node:
+        target = constants.get(node.input[1]) if node.op_type == "Reshape" else None
+        name = f"{node.output[0]}/target"
+        if target is not None and len(target) == 4 and node.input[0] in maps:
+            tokens, sides = target[3], f"{name}/sides"
+            constants[name], node.input[1] = np.append(target[:3], -1), name
+            nodes.append(helper.make_node("Shape", node.input[:1], [f"{name}/map"]))
+            nodes.append(helper.make_node("Gather", [f"{name}/map", "rows and columns"], [sides]))
+        elif target is not None and len(target) == 4 and target[2] * target[3] == tokens > 0:
+            constants[f"{name}/start"], node.input[1] = target[:2], name
+            nodes.append(helper.make_node("Concat", [f"{name}/start", sides], [name], axis=0))
+        nodes.append(node)
+    return nodes
 
 
 def _box_graph(branches: list[list[NodeProto]], constants: dict[str, Array]) -> ModelProto:

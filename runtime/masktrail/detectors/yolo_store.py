@@ -18,6 +18,7 @@ from masktrail.detectors.settings import DetectorSettings
 from masktrail.detectors.yolo_file import YoloFile
 from masktrail.detectors.yolo_sparse import SparseYolo, trunk_input
 from masktrail.detectors.yolo_trial import Agreement, compare, is_same_network
+from masktrail.errors import InputError
 from masktrail.models import cache
 from masktrail.models.folder import sha256_of
 from masktrail.models.store import CONVERTERS, SHIPPED, load_cached
@@ -91,9 +92,9 @@ class _Forms:
 
         try:
             cut(self._file.path)
-        except UncuttableError as fault:
+            sparse = self._load(self._backend.host, "plain", self._letterbox(free_shape=True))
+        except (UncuttableError, InputError) as fault:
             return _Fit(fault=str(fault))
-        sparse = self._load(self._backend.host, "plain", self._letterbox(free_shape=True))
         picture = pictures(_PICTURES)[-1]
         if not _passes(lambda: is_same_network(self._file, sparse, picture)):
             return _Fit(fault="it decodes its boxes in another way")
@@ -110,7 +111,11 @@ class _Forms:
         images: list[Image] = [frame.image for frame in frames if frame.image is not None]
         exact = self._load(self._backend.host, "plain", self._letterbox(self.fit.free_shape))
         images += pictures(_PICTURES)[-3:]
-        return compare(exact, self.load(self._backend.form), images, len(self._file.labels))
+        try:
+            rough = self.load(self._backend.form)
+        except InputError:
+            return Agreement(runs=False)
+        return compare(exact, rough, images, len(self._file.labels))
 
     def _make_trunk(self, form: Form, letterbox: Letterbox) -> bytes:
         from masktrail.detectors.yolo_calibration import calibrate, pictures

@@ -25,9 +25,12 @@ class Agreement(BaseModel):
 
     classes: list[int] = []
     drifts: list[float] = []  # INT8's score less FP32's; the other scores 0 if it has no such box
+    runs: bool = True
 
     def doubt(self, labels: Sequence[str], wanted: Bools) -> str | None:
         """Why INT8 can't be trusted with these classes, if it can't."""
+        if not self.runs:
+            return "it does not run in INT8"
         classes, drifts = np.array(self.classes, int), np.array(self.drifts)
         # What holds for COCO's people and cars was measured to hold for its other classes.
         groups = {"objects": drifts}

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from onnx import ModelProto
 
 from masktrail.backends.base import Form
+from masktrail.backends.onnx_runtime import optimised
 from masktrail.models.half import halve
 from masktrail.models.qdq import add_qdq
 from masktrail.models.quantise import Ranges, quantise
@@ -15,6 +16,7 @@ def in_form(model: ModelProto, form: Form, ranges: Callable[[], Ranges]) -> byte
     """The model is used up. `ranges` is called only if the form needs them."""
     if form == "integer":
         quantise(model, ranges())
+        return optimised(model.SerializeToString())
     if form == "unsigned-qdq":
         add_unsigned_qdq(model, ranges())
     if form in ("qdq", "emulated-qdq"):
