@@ -4,18 +4,30 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from masktrail.frame import Frame
+from masktrail.glance import Glance
 from masktrail.masks.budget import CropBudget
 from masktrail.masks.candidate import Candidate
-from masktrail.masks.crops import CROP_SIZES, choose_sizes, cut, revise_sizes
+from masktrail.masks.crops import (
+    CROP_SIZES,
+    choose_sizes,
+    cut,
+    filled,
+    revise_sizes,
+    to_window,
+    windows_around,
+)
 from masktrail.masks.evidence import gather_cues
+from masktrail.masks.flow import Flow, Source
 from masktrail.masks.rivalry import areas_among, distinct_masks, divide, gives_way
 from masktrail.masks.search import cover_mask, probe_boxes
 from masktrail.masks.selection import Pair, blended, detected_changes_less
 from masktrail.masks.settings import MaskSettings
 from masktrail.patch import Patch
-from masktrail.tracking.camera import CameraMotion
-from masktrail.tracking.keyframes import Schedule
+from masktrail.tracking.camera import camera_motion
+from masktrail.tracking.keyframes import KeyframeSettings, Schedule
 
+PICTURE = cv2.resize(np.random.default_rng(0).integers(0, 256, (9, 12, 3), np.uint8), (320, 240))
 FRAME = (128, 128)
 seeded = settings(derandomize=True, max_examples=40, deadline=None)
 
@@ -92,18 +104,74 @@ def test_probes_stay_in_the_frame_and_in_time_reach_all_of_it():
 
 @pytest.mark.parametrize("rate", [1, 2, 5, 7, 10, 30, 60])
 def test_a_new_object_waits_less_than_three_quarters_of_a_second_for_a_keyframe(rate):
-    schedule = Schedule(every=5, longest_gap=0.7)
-    keyframes = [n for n in range(100) if schedule.is_keyframe(n / rate, given=False)]
+    keyframes = keyframes_of([PICTURE] * 100, rate)
     assert keyframes[0] == 0
     assert (np.diff(keyframes).max() - 1) / rate < 0.75
 
 
+def keyframes_of(images, rate, **settings):
+    schedule, last, keyframes = Schedule(KeyframeSettings(**settings), spacing=5), None, []
+    for index, image in enumerate(images):
+        frame = Frame(index, index / rate, image, glance=Glance.at(image, last))
+        last = frame.glance.thumbnail
+        if schedule.is_due(frame):
+            schedule.note_keyframe(frame)
+            keyframes.append(index)
+    return keyframes
+
+
+def with_walker(step):
+    image = PICTURE.copy()
+    image[100:116, step : step + 6] ^= 128
+    return image
+
+
+@pytest.mark.parametrize(("rate", "spacing"), [(10, 5), (25, 5), (30, 6), (60, 12), (1e9, 15)])
+def test_a_fast_stream_gets_no_more_keyframes_than_one_of_25_fps(rate, spacing):
+    walking = [with_walker(step) for step in range(50)]
+    assert set(np.diff(keyframes_of(walking, rate))) == {spacing}
+    assert set(np.diff(keyframes_of(walking, rate, every=4))) == {4}
+
+
+def test_a_still_scene_gets_few_keyframes_until_something_moves_or_the_shot_is_cut():
+    still = [PICTURE] * 30
+    assert keyframes_of(still, 25) == [0, 5, 23]
+    assert keyframes_of(still + [with_walker(0)] * 9, 25)[3:] == [30, 35]
+    assert keyframes_of([PICTURE, PICTURE, PICTURE[::-1, ::-1], PICTURE[::-1, ::-1]], 25) == [0, 2]
+    assert keyframes_of([PICTURE, PICTURE // 3], 25) == [0]
+
+
 def test_camera_motion_is_read_from_the_background(demo_frames):
-    image, boxes, camera = demo_frames[0], np.array([[200.0, 100, 260, 260]]), CameraMotion()
-    assert camera.estimate(image[20:-20, 20:-20], boxes) is None
-    assert np.array_equal(camera.estimate(image[20:-20, 20:-20], boxes), np.eye(2, 3))
-    moved = camera.estimate(image[26:-14, 8:-32], boxes)
+    image, boxes = demo_frames[0], np.array([[200.0, 100, 260, 260]])
+    first = Glance.at(image[20:-20, 20:-20], None)
+    assert camera_motion(first, boxes) is None
+    again = Glance.at(image[20:-20, 20:-20], first.thumbnail)
+    assert np.array_equal(camera_motion(again, boxes), np.eye(2, 3))
+    moved = camera_motion(Glance.at(image[26:-14, 8:-32], first.thumbnail), boxes)
     assert moved @ (300, 250, 1) == pytest.approx((312, 244), abs=1)
+
+
+def test_flow_moves_a_mask_with_its_pixels_and_gives_up_when_they_change(demo_frames):
+    image, box = demo_frames[0], np.array([240.0, 210, 300, 320])
+    window = windows_around(box[None])[0]
+    claims = filled(to_window(box, window)[None], 64)[0] * np.uint8(255)
+    source = Source(0, box, window, cut(image, window, (64, 64)), claims, 0.9, 0.8)
+    moved = Flow().move(source, np.roll(image, (3, -5), (0, 1)), box, tolerance=0.15)
+    assert moved.box == pytest.approx(box + np.tile([-5, 3], 2), abs=1)
+    assert moved.patch.box == pytest.approx(moved.box, abs=3)
+    assert Flow().move(source, image[::-1].copy(), box, tolerance=0.15) is None
+
+
+@seeded
+@given(st.lists(st.tuples(*[st.integers(0, 60)] * 2, st.integers(140, 255)), max_size=6))
+def test_divided_masks_share_no_pixel_and_lose_none(places):
+    masks = [candidate((x, y, x + 50, y + 50), claim=claim) for x, y, claim in places]
+    none = np.zeros(len(masks), int)
+    wanted, owned = np.zeros(FRAME, bool), np.zeros(FRAME, int)
+    for mask, patch in zip(masks, divide(masks, none > 0, none, none, none + 1.0), strict=True):
+        wanted[mask.patch.window] |= mask.patch.mask
+        owned[patch.window] += patch.mask
+    assert np.array_equal(owned, wanted)
 
 
 def test_of_two_masks_on_one_object_the_newcomer_yields_and_so_does_a_horse_to_its_rider():

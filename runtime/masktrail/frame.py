@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from masktrail.arrays import Image
 from masktrail.detections import Detections
+from masktrail.glance import Glance
 
 
 @dataclass(frozen=True)
@@ -14,3 +15,4 @@ class Frame:
     detections: Detections | None = None  # None when nobody looked
     utc: float | None = None  # of a live frame: when it arrived, as `time.time` counts
     arrived: float | None = None  # the same moment, as `time.monotonic` counts
+    glance: Glance | None = None  # a tracker takes it when it accepts an image

@@ -1,8 +1,8 @@
 """The tracker: one stream of frames in, ids and masks out."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from numbers import Integral
 from pathlib import Path
@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from masktrail.arrays import Floats, Image
+from masktrail.arrays import Array, Floats, Image
 from masktrail.checks import checked_box, checked_image, checked_mask
 from masktrail.class_names import UNNAMED, ClassNames
 from masktrail.config import ConfigChoice, Labels, load_config
@@ -18,6 +18,7 @@ from masktrail.detections import Detections
 from masktrail.errors import InputError
 from masktrail.frame import Frame
 from masktrail.given import GivenDetections, read_given
+from masktrail.glance import Glance
 from masktrail.lookahead import read_ahead
 from masktrail.masks.points import mask_at
 from masktrail.masks.stream import MaskStream
@@ -29,11 +30,13 @@ from masktrail.state.file import reading_state, write_state
 from masktrail.state.record import Record
 from masktrail.state.tracks import dump_tracks, restore_tracks
 from masktrail.stream_clock import StreamClock
-from masktrail.tracking.camera import CameraMotion
+from masktrail.tracking.camera import camera_motion
 from masktrail.tracking.keyframes import Schedule, worth_a_look
 from masktrail.tracking.tracks import Tracks
 
 _MOST_AHEAD = 12  # frames
+
+Answer = Callable[[], Detections]  # waits for a keyframe's detections
 
 
 class Tracker:
@@ -98,7 +101,7 @@ class Tracker:
         With `finish`, the last result also ends every track.
         """
         submitted = ((frame, self._look(frame)) for frame in map(self._accept, frames))
-        ahead = min(2 * self.keyframe_spacing, _MOST_AHEAD)
+        ahead = min(3 * self.keyframe_spacing, _MOST_AHEAD)
         for (frame, answer), is_last in read_ahead(submitted, ahead):
             result = self._advance(frame, answer)
             if is_last and finish:
@@ -148,8 +151,8 @@ class Tracker:
     def reset(self) -> None:
         """Forget the stream, and keep the models. Ids start again from 1."""
         self._tracks = Tracks(self.config.tracks, self.parts.matcher)
-        self._schedule = Schedule(self.keyframe_spacing, self.config.keyframes.longest_gap)
-        self._camera = CameraMotion()
+        self._schedule = Schedule(self.config.keyframes, self.keyframe_spacing)
+        self._thumbnail: Array | None = None  # of the last frame
         self._masks = None
         self._clock = StreamClock(self.config.frame_rate)
         self._names = ClassNames(self.parts.labels)
@@ -166,8 +169,8 @@ class Tracker:
             "names": self._names.dump(),
             "masks": self._masks and self._masks.dump(),
             "clock": self._clock.dump(),
-            "keyframes": {"since": self._schedule.frames_since, "at": self._schedule.last_at},
-            "thumbnail": self._camera.thumbnail,
+            "keyframes": self._schedule.dump(),
+            "thumbnail": self._thumbnail,
         }
 
     def load(self, path: str | os.PathLike[str], *, new_clock: bool = False) -> None:
@@ -187,9 +190,8 @@ class Tracker:
                 masks = self._new_masks(tracks, saved["masks"]["size"].tolist())
                 masks.restore(saved["masks"])
         self._tracks, self._masks, self._names, self._clock = tracks, masks, names, clock
-        self._schedule.frames_since = saved["keyframes"]["since"]
-        self._schedule.last_at = saved["keyframes"]["at"]
-        self._camera.thumbnail = saved["thumbnail"]
+        self._schedule.restore(saved["keyframes"])
+        self._thumbnail = saved["thumbnail"]
 
     def close(self) -> None:
         """Stop the detector's thread, and free what is held on a GPU, but no shared parts."""
@@ -200,25 +202,33 @@ class Tracker:
         if self._owns_parts:
             self.backend.close()
 
-    def _advance(self, frame: Frame, answer: "Future[Detections] | None") -> Result:
-        image, tracks, masks = frame.image, self._tracks, self._masks
-        if image is None or masks is None:
+    def _advance(self, frame: Frame, answer: Answer | None) -> Result:
+        image, glance, tracks, masks = frame.image, frame.glance, self._tracks, self._masks
+        if image is None or glance is None or masks is None:
             tracks.predict(frame.time)
             if answer:
-                tracks.correct(self._sift(answer.result(), tracks.boxes, None))
+                tracks.correct(self._sift(answer(), tracks.boxes, None))
             return self._settle(frame, keyframe=answer is not None)
 
         steady = not self.config.masks.camera_motion
-        camera = None if steady else self._camera.estimate(image, tracks.boxes[tracks.visible])
+        camera = None if steady else camera_motion(glance, tracks.boxes[tracks.visible])
         tracks.predict(frame.time, camera)
+        if glance.cut:
+            self._lose_sight()
         tracks.follow(*masks.propagate(image, keyframe=answer is not None))
         if answer:
-            detections = self._sift(answer.result(), tracks.boxes[tracks.rows], image)
+            detections = self._sift(answer(), tracks.boxes[tracks.rows], image)
             detections, detected = masks.segment(image, detections)
             cues = masks.cues(detections, detected, masks.shown)
             masks.select(detected, tracks.correct(detections, cues))
         self._regions.confine(tracks.table, image)
         return self._settle(frame, keyframe=answer is not None)
+
+    def _lose_sight(self) -> None:
+        """Only the detector can say what a new shot shows. Masks would take whatever is there."""
+        table = self._tracks.table
+        rows = table.live & ~table.manual
+        table.visible[rows], table.refuted[rows] = False, True
 
     def _accept(self, frame: Frame) -> Frame:
         """Check a frame, and only then count it."""
@@ -230,9 +240,12 @@ class Tracker:
         if image is None and self._regions:
             raise InputError("regions are shares of the frame, so they need frames")
         self._clock.advance(frame)
-        if image is not None and self._masks is None:
-            self._masks = self._new_masks(self._tracks, image.shape)
-        return replace(frame, time=self._clock.time, image=image)
+        if image is None:
+            return Frame(frame.index, self._clock.time, None, frame.detections, frame.utc)
+        self._masks = self._masks or self._new_masks(self._tracks, image.shape)
+        glance = Glance.at(image, self._thumbnail)
+        self._thumbnail = glance.thumbnail
+        return replace(frame, time=self._clock.time, image=image, glance=glance)
 
     def _check_open(self) -> None:
         if self._closed:
@@ -246,22 +259,22 @@ class Tracker:
                 f"this stream's frames are {was}, got {now}; call reset() to start another stream"
             )
 
-    def _look(self, frame: Frame) -> "Future[Detections] | None":
-        """The frame's detections, which may come later, or None if nobody looks."""
+    def _look(self, frame: Frame) -> Answer | None:
+        """Start the detector if this is a keyframe. None means that nobody looks."""
         given, detector = frame.detections, self.parts.detector
-        is_keyframe = self._schedule.is_keyframe(frame.time, given is not None)
+        is_keyframe = given is not None or self._schedule.is_due(frame)
+        if is_keyframe:
+            self._schedule.note_keyframe(frame)
         if given is not None:
-            answer: Future[Detections] = Future()
-            answer.set_result(given)
-            return answer
+            return lambda: given
         if is_keyframe and detector and frame.image is not None:
-            return self._worker.submit(detector.detect, frame.image)
+            return self._worker.submit(detector.detect, frame.image).result
         return None
 
     def _sift(self, detections: Detections, known: Floats, image: Image | None) -> Detections:
         """Those of the wanted classes and regions that could matter, given the tracks' boxes."""
         if self.parts.wanted is not None:
-            detections = detections[np.isin(detections.classes, self.parts.wanted)]
+            detections = detections[(detections.classes[:, None] == self.parts.wanted).any(axis=1)]
         most = self.config.keyframes.max_detections
         if image is None:
             return worth_a_look(detections, None, self.config.tracks, most)

@@ -8,8 +8,8 @@ from threading import Lock
 from time import perf_counter
 from typing import Any, ParamSpec, TypeVar
 
+from masktrail import tracker
 from masktrail.parts import Parts
-from masktrail.tracking.camera import CameraMotion
 
 Arguments = ParamSpec("Arguments")
 Answer = TypeVar("Answer")
@@ -79,9 +79,9 @@ def timed_parts(parts: Parts, watch: Stopwatch) -> Iterator[Parts]:
         methods = {name: watch.timed(stage, getattr(part, name)) for name, stage in stages.items()}
         return Wrapped(part, **methods)
 
-    estimate = CameraMotion.estimate
-    motion: Any = CameraMotion
-    motion.estimate = watch.timed("camera motion", estimate)
+    module = vars(tracker)
+    estimate = module["camera_motion"]
+    module["camera_motion"] = watch.timed("camera motion", estimate)
     try:
         yield replace(
             parts,
@@ -90,4 +90,4 @@ def timed_parts(parts: Parts, watch: Stopwatch) -> Iterator[Parts]:
             matcher=timed(parts.matcher, match="association"),
         )
     finally:
-        motion.estimate = estimate
+        module["camera_motion"] = estimate

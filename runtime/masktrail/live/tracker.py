@@ -34,6 +34,8 @@ class LiveTracker(Tracker):
             self._merge(sighting)
             self.governor.note_keyframe(self._lookout.busy_share)
         frame = self._accept(frame)
+        if frame.glance and frame.glance.cut:
+            self._lookout.cancel()
         if frame.detections is not None:
             return self._advance(frame, self._look(frame))
         result = self._advance(frame, None)
@@ -54,7 +56,6 @@ class LiveTracker(Tracker):
             scale = np.array([width, height]) / masks.size[::-1]
             motion.move_with_camera(self._tracks.table, np.eye(2, 3) * scale[:, None])
             masks.resize((height, width))
-            self._camera.thumbnail = None
             self._lookout.cancel()
 
     def _merge(self, sighting: Sighting) -> None:
@@ -71,16 +72,14 @@ class LiveTracker(Tracker):
             return
         table, rows = self._tracks.table, self._tracks.rows
         scene = Scene(frame, rows, table.born_at[rows], table.boxes[rows], self._masks.shown)
-        self._lookout.show(scene, ask=self._keyframe_is_due(frame.time))
+        self._lookout.show(scene, ask=self._keyframe_is_due(frame))
 
-    def _keyframe_is_due(self, time: float) -> bool:
-        schedule, longest = self._schedule, self.config.keyframes.longest_gap
-        schedule.frames_since += 1
-        gap = time - schedule.last_at
-        due = schedule.frames_since >= self.keyframe_spacing or gap >= self.config.live.keyframe_gap
-        if self._lookout.busy or not due or gap < self.governor.rest * longest:
+    def _keyframe_is_due(self, frame: Frame) -> bool:
+        schedule, rest = self._schedule, self.governor.rest * self.config.keyframes.longest_gap
+        due = schedule.is_due(frame, self.config.live.keyframe_gap)
+        if self._lookout.busy or not due or frame.time - schedule.last_at < rest:
             return False
-        schedule.frames_since, schedule.last_at = 0, time
+        schedule.note_keyframe(frame)
         return True
 
     def _sight(self, scene: Scene) -> Sighting:

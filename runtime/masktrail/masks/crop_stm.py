@@ -1,11 +1,12 @@
 """The crop STM: a space-time memory network that sees only a crop around each object."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
+from itertools import groupby
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -25,6 +26,7 @@ from masktrail.result import Origin
 
 STRIDE = 8  # crop pixels to a memory token
 ENTRY_WIDTH = 64
+THIN, THIN_SIZES = "thin", (64, 96)  # a folder with a thinner copy, and the crops that it takes
 _CLAIM_STEPS = 12  # to one unit of a logit
 _SMALLEST_SIDE = 2.0
 _BOX, _OWN, _OTHERS = range(3)  # the priors of propagation
@@ -44,8 +46,16 @@ class CropStm:
 
     def __init__(self, backend: Backend, folder: Path, threads: int) -> None:
         self._backend, self._load = backend, partial(load_graph, folder=folder, threads=threads)
-        self._propagate = self._load(backend, graph="propagate", reads_banks=True)
-        self._segment = self._load(backend, graph="segment")
+        # Thin networks save time only on a CPU, and `precision=fp32` asks for the best there is.
+        thin = backend.precision == "int8" and (folder / THIN).is_dir()
+        folders = {
+            size: folder / THIN if thin and size in THIN_SIZES else folder for size in CROP_SIZES
+        }
+        load = cache(partial(load_graph, backend, threads=threads))
+        self._propagate = {
+            size: load(own, "propagate", reads_banks=True) for size, own in folders.items()
+        }
+        self._segment = {size: load(own, "segment") for size, own in folders.items()}
         self.fingerprint = weights_digest(folder)
 
     @cached_property
@@ -68,10 +78,10 @@ class CropStm:
         for size in CROP_SIZES:
             most = self._most(size)
             crops, memory = (most, size, size, 3), (most, slots, *self.entry_shape(size))
-            self._propagate.prepare(
+            self._propagate[size].prepare(
                 {"crops": crops, "priors": (most, 3, size, size), "memory": memory}
             )
-            self._segment.prepare({"crops": crops, "priors": (most, 1, size, size)})
+            self._segment[size].prepare({"crops": crops, "priors": (most, 1, size, size)})
 
     def entry_shape(self, size: int) -> tuple[int, ...]:
         return (size // STRIDE) ** 2, ENTRY_WIDTH
@@ -90,7 +100,7 @@ class CropStm:
         batches = self._batches(image, search.boxes, search.sizes)
         inputs = (self._propagation_inputs(search, batch) for batch in batches)
         candidates = []
-        for batch, found in zip(batches, self._propagate.run_all(inputs, "entry"), strict=True):
+        for batch, found in zip(batches, _run(self._propagate, inputs, "entry"), strict=True):
             boxes = from_window(found["box"], batch.windows)
             boxes[:, 2:] = np.maximum(boxes[:, 2:], boxes[:, :2] + _SMALLEST_SIDE)
             confidences = np.sqrt(found["visible"] * found["quality"])
@@ -103,7 +113,7 @@ class CropStm:
         batches = self._batches(image, boxes, sizes)
         inputs = ({"crops": batch.crops, "priors": _filled(batch)[:, None]} for batch in batches)
         candidates = []
-        for batch, found in zip(batches, self._segment.run_all(inputs), strict=True):
+        for batch, found in zip(batches, _run(self._segment, inputs), strict=True):
             confidences = np.sqrt(found["quality"])
             candidates += _candidates(
                 "detected", image, batch.windows, batch.crops, batch.boxes, confidences, found
@@ -155,7 +165,7 @@ class CropStm:
 
     def _batches(self, image: Image, boxes: Floats, sizes: Ints) -> list[_Batch]:
         batches = []
-        for size in set(sizes.tolist()):
+        for size in sorted(set(sizes.tolist())):
             alike, most = np.flatnonzero(sizes == size), self._most(size)
             for start in range(0, len(alike), most):
                 which = alike[start : start + most]
@@ -179,6 +189,14 @@ class CropStm:
             priors[index, _OWN if row == rows[index] else _OTHERS] |= pixels
         memory = search.bank.read(rows, self.entry_shape(size)[0])
         return {"crops": batch.crops, "priors": priors, "memory": memory}
+
+
+def _run(
+    runners: Mapping[int, Runner], batches: Iterable[Mapping[str, Any]], keep: str | None = None
+) -> list[dict[str, Any]]:
+    """Each batch goes to the runner for its crop size, and all that share one go together."""
+    groups = groupby(batches, lambda batch: runners[batch["crops"].shape[1]])
+    return [found for runner, group in groups for found in runner.run_all(group, keep)]
 
 
 def _nearest(side: int, size: int) -> Ints:

@@ -10,6 +10,8 @@ from masktrail.state.record import Record
 def _from_version_1(record: Record) -> None:
     """Masks were kept as parts of a map of the pixels' owners, and none was moved by flow."""
     record["names"] = ClassNames(()).dump()
+    record["thumbnail"] = None  # it had another size
+    record["keyframes"] |= {"thumbnail": None, "still": False}
     masks = record["masks"]
     if not masks:
         return
