@@ -12,9 +12,10 @@ from masktrail_export.device import best_device
 from masktrail_export.selector.training import export_selector, train_selector
 from masktrail_export.stm.appearance_training import train_appearance
 from masktrail_export.stm.export import export_stm
+from masktrail_export.stm.thinning import train_thin
 from masktrail_export.stm.training import train_stm
 
-_APPEARANCE_SHARE = 0.1  # of the STM's time
+_APPEARANCE_SHARE, _THIN_SHARE = 0.1, 0.2  # of the STM's time
 
 
 def train_all(data: Path, work: Path, minutes: float, start: Path | None) -> Path:
@@ -30,6 +31,8 @@ def train_all(data: Path, work: Path, minutes: float, start: Path | None) -> Pat
         train_stm(corpus(), work, minutes, start)
     if not (work / "appearance.safetensors").exists():
         train_appearance(corpus(), work, minutes * _APPEARANCE_SHARE)
+    if not (work / "thin.safetensors").exists():
+        train_thin(corpus(), work, minutes * _THIN_SHARE)
     corpus.cache_clear()
     export_stm(work, data, models / "stm")
     train_association(data, work)

@@ -1,9 +1,12 @@
 """The three graphs that the runtime runs. They share one checkpoint."""
 
+from pathlib import Path
+
+from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from masktrail_export.stm.appearance import AppearanceHead
-from masktrail_export.stm.model import CropStm
+from masktrail_export.stm.model import CropStm, load_stm
 
 
 class Graph(nn.Module):
@@ -48,6 +51,12 @@ class Memorise(Graph):
 
 
 GRAPHS: dict[str, type[Graph]] = {"propagate": Propagate, "segment": Segment, "memorise": Memorise}
+
+
+def load_full(work: Path) -> Graph:
+    appearance = AppearanceHead()
+    appearance.load_state_dict(load_file(work / "appearance.safetensors"))
+    return Graph(load_stm(work / "stm.safetensors"), appearance).eval()
 
 
 def _planar(crops: Tensor) -> Tensor:

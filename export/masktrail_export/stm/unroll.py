@@ -33,7 +33,7 @@ def clip_losses(model: CropStm, clips: Clips) -> Losses:
         prior, truth = detection_prior(clips, frame, chance), clips.masks[:, frame]
         logits = model.box_decoder(features[frame], prior).logits
         findable = clips.visible[:, frame] > 0.3
-        parts["from box"].append(0.6 * _mean(_mask_loss(logits, truth), findable))
+        parts["from box"].append(0.6 * _mean(mask_loss(logits, truth), findable))
         parts["iou from box"].append(_mean(hard_iou(logits.sigmoid(), truth), findable))
         detected[frame] = logits.detach().sigmoid()
 
@@ -48,7 +48,7 @@ def clip_losses(model: CropStm, clips: Clips) -> Losses:
         logits, box, visible = model.propagate(features[frame], priors, torch.stack(memory, dim=1))
         shows, whole = clips.visible[:, frame], clips.boxes[:, frame]
         error = (box * 2 - 1 - whole).abs() / (whole[:, 2:] - whole[:, :2]).clamp(0.2).repeat(1, 2)
-        parts["mask"].append(_mask_loss(logits, truth).mean())
+        parts["mask"].append(mask_loss(logits, truth).mean())
         parts["box"].append(2 * _mean(error.mean(dim=1), shows > 0.15))
         parts["visible"].append(0.5 * functional.binary_cross_entropy_with_logits(visible, shows))
         mask = logits.sigmoid()
@@ -115,7 +115,7 @@ def _spoilt(mask: Tensor, chance: Chance) -> Tensor:
     return torch.where(chance.coin(0.5, 1, 1, 1), mask * (1 - piece), mask.maximum(beside * piece))
 
 
-def _mask_loss(logits: Tensor, truth: Tensor) -> Tensor:
+def mask_loss(logits: Tensor, truth: Tensor) -> Tensor:
     """Cross-entropy, stressed along the outline, plus soft IoU; one value for each clip."""
     outline = functional.avg_pool2d(truth, 5, 1, 2).sub(truth).abs().gt(0.05)
     entropy = functional.binary_cross_entropy_with_logits(logits, truth, reduction="none")
