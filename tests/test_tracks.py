@@ -119,6 +119,8 @@ def test_no_track_outlives_a_long_break_in_the_stream(make):
 
 def test_a_covered_object_is_reported_on_its_prediction_only_briefly():
     class Hopeful:
+        costly = False
+
         def match(self, table, rows, *seen):
             verdict = IouMatcher(0.2).match(table, rows, *seen)
             return replace(verdict, presence=np.full(len(rows), 0.9))

@@ -19,10 +19,11 @@ def box_areas(boxes: Floats) -> Floats:
 
 def box_intersections(first: Floats, second: Floats) -> Floats:
     """Shared area of every pair: (N, 4) and (M, 4) give (N, M)."""
-    low = np.maximum(first[:, None, :2], second[None, :, :2])
-    high = np.minimum(first[:, None, 2:], second[None, :, 2:])
-    sides = np.maximum(high - low, 0)
-    areas: Floats = sides[..., 0] * sides[..., 1]
+    # The short axis comes first, where it does not slow NumPy's loops.
+    down, across = first.T.copy()[:, :, None], second.T.copy()[:, None]
+    sides = np.minimum(down[2:], across[2:]) - np.maximum(down[:2], across[:2])
+    np.maximum(sides, 0, out=sides)
+    areas: Floats = sides[0] * sides[1]
     return areas
 
 

@@ -74,6 +74,8 @@ class Recorder:
     one's from then on: answers that ask it to jump back teach the net to dither.
     """
 
+    costly = False  # it must see every keyframe
+
     def __init__(self, matcher: Matcher) -> None:
         self.examples: list[Example] = []
         self._matcher = matcher

@@ -69,8 +69,8 @@ def describe(
     count, scores = len(rows), detections.scores
     states = table.states.take(rows, axis=0).reshape(count, 16)
     stored = table.boxes.take(rows, axis=0), states[:, :8], table.detected_boxes.take(rows, axis=0)
-    guesses = _FROM_GUESSES @ np.concatenate(stored, axis=1).T
-    found = _FROM_DETECTION @ detections.boxes.T
+    guesses = _FROM_GUESSES.dot(np.concatenate(stored, axis=1).T)
+    found = _FROM_DETECTION.dot(detections.boxes.T)
     both = np.concatenate([guesses, found], axis=1)
     areas = np.maximum(both[2] * both[3], 1e-9)
     sizes = np.sqrt(areas)
@@ -119,28 +119,34 @@ def describe(
 
 def _track_history(table: TrackTable, rows: Ints, velocities: Floats) -> Floats:
     """(32, T) raw values. The last 16 are the filters' usual errors and their velocities."""
-    gaps = table.time - table.detected_at
+    detected_at, misses, followed = (
+        table.detected_at[rows],
+        table.misses[rows],
+        table.followed[rows],
+    )
+    gaps = table.time - detected_at
     plain = np.array(
         [
             gaps,
             gaps,
-            table.misses,
-            table.misses == 0,
-            table.hits,
-            table.detected_at - table.born_at,
-            table.ids == 0,
-            table.visible,
-            1 - table.scores,
-            1 - table.usual_scores,
-            table.followed,
-            table.confidence,
-            table.least_confidence * table.followed,
-            table.disputes,
-            *table.covariances[:, 0, :, 0].T,
-        ]
-    ).take(rows, axis=1)
+            misses,
+            misses == 0,
+            table.hits[rows],
+            detected_at - table.born_at[rows],
+            table.ids[rows] == 0,
+            table.visible[rows],
+            1 - table.scores[rows],
+            1 - table.usual_scores[rows],
+            followed,
+            table.confidence[rows],
+            table.least_confidence[rows] * followed,
+            table.disputes[rows],
+        ],
+        np.float64,
+    )
+    variances = table.covariances.take(rows, axis=0)[:, 0, :, 0].T
     errors = table.usual_errors.take(rows, axis=0).reshape(-1, 8).T
-    return np.concatenate([plain, errors, velocities])
+    return np.concatenate([plain, variances, errors, velocities])
 
 
 def _track_features(table: TrackTable, history: Floats) -> Floats:

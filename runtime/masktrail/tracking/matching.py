@@ -29,6 +29,10 @@ class Verdict:
 class Matcher(Protocol):
     """It holds no stream state, and leaves the table untouched."""
 
+    @property
+    def costly(self) -> bool:
+        """Whether it is worth skipping on the frames that `plain_verdict` can match."""
+
     def match(
         self, table: TrackTable, rows: Ints, detections: Detections, cues: Cues | None
     ) -> Verdict: ...
@@ -55,6 +59,7 @@ def class_fits(table: TrackTable, rows: Ints, detections: Detections) -> Bools:
 class IouMatcher:
     min_iou: float
     use_masks: bool = False  # where there are any
+    costly = False
 
     def match(
         self, table: TrackTable, rows: Ints, detections: Detections, cues: Cues | None

@@ -16,16 +16,18 @@ AGILE, STEADY = 0, 1
 POSE, VELOCITY = 0, 1
 TO_POSE = np.array([[0.5, 0, -1, 0], [0, 0.5, 0, -1], [0.5, 0, 1, 0], [0, 0.5, 0, 1]])
 TO_BOX = np.linalg.inv(TO_POSE)
+_TO_POSES = np.tile(TO_POSE, 2)  # one for each filter
 
 # By filter and coordinate: the agile filter is fitted to dancers, the steady one to walkers.
 _VELOCITY_LIFE = np.array([0.8, 0.25, 0.1, 0.1, 6.0, 6.0, 0.7, 4.0])  # seconds
 _ACCELERATION = np.array([2.3, 3.0, 5.0, 3.0, 0.35, 0.14, 0.04, 0.04]) ** 2
 _WANDER = np.array([0.3, 0.1, 0.7, 0.05, 0.12, 0.1, 0.12, 0.03]) ** 2
 _FIRST_VELOCITY = np.array([[2.5, 1.0, 0.4, 0.4], [1.8, 0.4, 0.07, 0.07]]) ** 2
-_DETECTION_NOISE = np.array([0.025, 0.025, 0.05, 0.03]) ** 2
+_DETECTION_NOISE = np.tile([0.025, 0.025, 0.05, 0.03], 2) ** 2
 _FOLLOW_NOISE = np.array([0.04, 0.04, 0.08, 0.06]) ** 2
 _FOLLOW_DRIFT = 0.15**2
 _FIRST_ERROR = 0.05
+_ERROR_RATES = np.maximum(1 / np.arange(1, 10), 0.12)  # by a track's hits
 
 
 def object_sizes(poses: Floats) -> Floats:
@@ -36,21 +38,23 @@ def object_sizes(poses: Floats) -> Floats:
 def begin(table: TrackTable, rows: Ints, boxes: Floats) -> None:
     table.boxes[rows] = table.detected_boxes[rows] = boxes
     table.states[rows, POSE] = (boxes @ TO_POSE)[:, None]
-    table.covariances[rows, 0] = _DETECTION_NOISE * 2
+    table.covariances[rows, 0] = _DETECTION_NOISE.reshape(2, 4) * 2
     table.covariances[rows, 2] = _FIRST_VELOCITY
     table.usual_errors[rows] = _FIRST_ERROR
 
 
 def advance(table: TrackTable, elapsed: float) -> None:
-    """Free rows move too: that is quicker than picking out the others."""
+    """Free rows among the live ones move too: that is quicker than picking out the others."""
+    used = table.used
     transition, spreading, noise, to_steps = _dynamics(round(elapsed, 4))
-    states, covariances = table.states.reshape(-1, 16), table.covariances.reshape(-1, 24)
-    steady_step, agile_step = states @ to_steps
+    states, boxes = table.states[used].reshape(-1, 16), table.boxes[used]
+    covariances = table.covariances[used].reshape(-1, 24)
+    steady_step, agile_lead = states.dot(to_steps[0]), states.dot(to_steps[1])
     # Until a second detection, only the agile filter can know of any motion.
-    agility = np.maximum(table.hits < 2, table.confidence)[:, None]
-    table.boxes += steady_step + agility * (agile_step - steady_step)
-    states[...] = states @ transition
-    np.add(covariances @ spreading, noise, out=covariances)
+    agility = np.maximum(table.hits[used] < 2, table.confidence[used])[:, None]
+    boxes += steady_step + agility * agile_lead
+    states[...] = states.dot(transition)
+    np.add(covariances.dot(spreading), noise, out=covariances)
 
 
 @lru_cache(maxsize=32)
@@ -68,6 +72,7 @@ def _dynamics(elapsed: float) -> tuple[Floats, Floats, Floats, Floats]:
     to_steps = np.zeros((2, 16, 4))
     to_steps[0, 12:14] = reach[4:6, None] * TO_BOX[:2]
     to_steps[1, 8:10] = reach[:2, None] * TO_BOX[:2]
+    to_steps[1] -= to_steps[0]
     return transition, spreading, noise, to_steps
 
 
@@ -84,7 +89,7 @@ def dead_reckoning(table: TrackTable, rows: Ints) -> tuple[Floats, Floats]:
     kept = np.exp(-gaps / life)
     velocities = states[:, VELOCITY] / kept
     centres = states[:, POSE] + velocities * (gaps - life * (1 - kept))
-    return centres, np.linalg.norm(velocities * gaps, axis=1)
+    return centres, np.hypot(*(velocities * gaps).T)
 
 
 def move_with_camera(table: TrackTable, camera: Floats) -> None:
@@ -92,28 +97,29 @@ def move_with_camera(table: TrackTable, camera: Floats) -> None:
     linear, offset = np.zeros((4, 4)), camera[:, 2]
     linear[:2, :2] = camera[:, :2].T
     linear[2, 2], linear[3, 3] = np.hypot(camera[0, :2], camera[1, :2])
-    states = table.states.reshape(-1, 4)
+    used = table.used
+    states = table.states[used].reshape(-1, 4)
     states[...] = states @ linear
-    for boxes in (table.boxes, table.detected_boxes):
+    for boxes in (table.boxes[used], table.detected_boxes[used]):
         boxes[...] = boxes @ (TO_POSE @ linear @ TO_BOX)
     shift(table, offset)
     # Over a long zoom, free rows would overflow.
-    free = ~table.live
+    free = (~table.live[used]).nonzero()[0]
     table.states[free] = table.boxes[free] = table.detected_boxes[free] = 0
 
 
 def shift(table: TrackTable, offset: Floats) -> None:
-    table.states[:, POSE, :, :2] += offset
-    corners = offset @ TO_BOX[:2]
-    table.boxes += corners
-    table.detected_boxes += corners
+    used, corners = table.used, offset.dot(TO_BOX[:2])
+    table.states[used, POSE, :, :2] += offset
+    table.boxes[used] += corners
+    table.detected_boxes[used] += corners
 
 
 def follow(table: TrackTable, rows: Ints, boxes: Floats, confidence: Floats) -> None:
     weight = confidence[:, None]
-    noise = np.full((len(rows), 2, 4), np.inf)
-    noise[:, AGILE] = _FOLLOW_NOISE / np.maximum(weight**4, 1e-12)
-    _measure(table, rows, boxes @ TO_POSE, noise)
+    noise = np.full((len(rows), 8), np.inf)  # the steady filter takes no notice
+    noise[:, :4] = _FOLLOW_NOISE / np.maximum(weight**4, 1e-12)
+    _measure(table, rows, boxes.dot(_TO_POSES), noise)
     table.boxes[rows] += weight * (boxes - table.boxes[rows])
 
 
@@ -128,23 +134,28 @@ def correct(table: TrackTable, rows: Ints, boxes: Floats, scores: Floats) -> Non
     if np.count_nonzero(table.followed):
         # A mask's drift is an error of position, which must not be taken for a burst of speed.
         table.covariances[rows[table.followed[rows]], 0, AGILE] += _FOLLOW_DRIFT
-    poses = boxes @ TO_POSE
-    doubt = np.maximum(5.5 - 5 * scores, 1) ** 2
-    errors = _measure(table, rows, poses, _DETECTION_NOISE * doubt[:, None, None])
-    errors = np.minimum(np.abs(errors) / object_sizes(poses)[:, None, None], 0.5)
-    rate = np.maximum(1 / (table.hits[rows] + 1), 0.12)[:, None, None]
-    usual = table.usual_errors.take(rows, axis=0)
-    table.usual_errors[rows] = usual + rate * (errors - usual)
+    poses = boxes.dot(_TO_POSES)
+    doubt = np.maximum(5.5 - 5 * scores, 1)
+    errors = _measure(table, rows, poses, (doubt * doubt)[:, None] * _DETECTION_NOISE)
+    errors = np.minimum(np.abs(errors) / object_sizes(poses)[:, None], 0.5)
+    rate = _ERROR_RATES.take(table.hits[rows], mode="clip")[:, None]
+    usual_errors = table.usual_errors.reshape(-1, 8)
+    usual = usual_errors.take(rows, axis=0)
+    usual_errors[rows] = usual + rate * (errors - usual)
     table.detected_boxes[rows] = boxes
 
 
 def _measure(table: TrackTable, rows: Ints, poses: Floats, noise: Floats) -> Floats:
-    """Update both filters, and return how far off they were."""
-    states, covariances = table.states.take(rows, axis=0), table.covariances.take(rows, axis=0)
-    errors: Floats = poses[:, None] - states[:, POSE]
-    gains = covariances[:, :2] / (covariances[:, 0] + noise)[:, None]
-    table.states[rows] = states + gains * errors[:, None]
-    covariances[:, 2] -= gains[:, VELOCITY] * covariances[:, 1]
-    covariances[:, :2] *= 1 - gains[:, :1]
-    table.covariances[rows] = covariances
+    """Update both filters, and return how far off they were. All three arrays are (rows, 8)."""
+    # NumPy is several times quicker on whole arrays of one shape than on slices of them.
+    states = table.states.take(rows, axis=0).reshape(-1, 2, 8).swapaxes(0, 1).copy()
+    covariances = table.covariances.take(rows, axis=0).reshape(-1, 3, 8).swapaxes(0, 1).copy()
+    of_pose, shared = covariances[0], covariances[1]
+    errors: Floats = poses - states[POSE]
+    gains = covariances[:2] / (of_pose + noise)
+    states += gains * errors
+    covariances[2] -= gains[VELOCITY] * shared
+    covariances[:2] *= 1 - gains[POSE]
+    table.states.reshape(-1, 2, 8)[rows] = states.swapaxes(0, 1)
+    table.covariances.reshape(-1, 3, 8)[rows] = covariances.swapaxes(0, 1)
     return errors

@@ -6,7 +6,6 @@ import numpy as np
 
 from masktrail.arrays import Floats, Ints
 from masktrail.backends.base import Runner
-from masktrail.boxes import box_iou
 from masktrail.detections import Detections
 from masktrail.tracking.context import return_priors
 from masktrail.tracking.cues import Cues
@@ -19,19 +18,17 @@ GRAPH = "association"
 FOR_IMAGES = "images"  # a model folder within the net's own, with the weights that take cues
 OUTPUTS = ("gains", "blend", "beliefs")
 _OBVIOUS_IOU = 0.7
-_OBVIOUS_LEAD = 0.25  # in IoU, over every rival
 
 
 @dataclass(frozen=True)
 class NetMatcher:
     runner: Runner
     image_runner: Runner
+    costly = True
 
     def match(
         self, table: TrackTable, rows: Ints, detections: Detections, cues: Cues | None
     ) -> Verdict:
-        if cues is None and (verdict := _plain_verdict(table, rows, detections)):
-            return verdict
         inputs, guesses = describe(table, rows, detections, cues)
         if cues is not None:
             priors = return_priors(table, rows, detections)
@@ -64,19 +61,3 @@ def decide(
         blended = found
     beliefs = answer["beliefs"]
     return Verdict(tracks, matched, blended, beliefs[:count], beliefs[count:])
-
-
-def _plain_verdict(table: TrackTable, rows: Ints, detections: Detections) -> Verdict | None:
-    """The answer, without the net, if each visible track simply has its own detection."""
-    shown = table.visible[rows].nonzero()[0]
-    if len(shown) != len(detections) or not len(shown):
-        return None
-    overlaps = box_iou(table.boxes.take(rows, axis=0), detections.boxes)
-    tracks = overlaps.argmax(axis=0)
-    best = overlaps[tracks, np.arange(len(tracks))]
-    close_rivals = np.count_nonzero(overlaps > best - _OBVIOUS_LEAD) - len(best)
-    matched = tracks.argsort()
-    if close_rivals or np.count_nonzero((best < _OBVIOUS_IOU) | (tracks[matched] != shown)):
-        return None
-    novelty = np.ones(len(detections))
-    return Verdict(shown, matched, detections.boxes[matched], np.zeros(len(rows)), novelty)

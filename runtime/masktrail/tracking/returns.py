@@ -31,6 +31,8 @@ def with_returns(
         return verdict
     lost = (table.hits[rows] >= _MIN_HITS) & (table.time - table.detected_at[rows] >= _MIN_GAP)
     lost[verdict.tracks] = False
+    if not np.count_nonzero(lost):
+        return verdict
     tracks, found = lost.nonzero()[0], new.nonzero()[0]
 
     centres, travel = motion.dead_reckoning(table, rows[tracks])

@@ -68,6 +68,7 @@ class TrackTable:
     keyframe_at: Floats = _by_stream()
     camera_known: Bools = _by_stream(dtype=bool)  # in this frame
     camera_shake: Floats = _by_stream(2)  # variance of the shifts found from boxes
+    calm_keyframes: Ints = _by_stream(dtype=np.int64)  # since those shifts last stood out
     frame_size: Floats = _by_stream(2)  # width, height; 0 when unknown
     similarity_sums: Floats = _by_stream(2, 2, 3)  # cue; same, other object; weight, sum, squares
     last_id: Ints = _by_stream(dtype=np.int64)
@@ -81,6 +82,12 @@ class TrackTable:
             shape = rows + column.metadata["shape"]
             arrays[column.name] = np.zeros(shape, column.metadata["dtype"])
         return cls(**arrays)
+
+    @property
+    def used(self) -> slice:
+        """The rows up to the last live one. Few of them are free, since the lowest go first."""
+        rows = self.live.nonzero()[0]
+        return slice(rows[-1] + 1 if len(rows) else 0)
 
     def clear(self, rows: Ints) -> None:
         which = int(rows[0]) if len(rows) == 1 else rows  # several times quicker

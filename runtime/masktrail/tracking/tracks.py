@@ -14,8 +14,9 @@ from masktrail.result import Event
 from masktrail.tracking import motion, roster
 from masktrail.tracking.cues import Cues, fit_galleries, remember
 from masktrail.tracking.matching import Matcher, Verdict
+from masktrail.tracking.plain import plain_verdict
 from masktrail.tracking.settings import TrackSettings
-from masktrail.tracking.shift import follow_common_shift
+from masktrail.tracking.shift import camera_rests, follow_common_shift
 from masktrail.tracking.table import TrackTable
 
 _MAX_ID = 10**9  # later ids lie above a given one, and id images are int32
@@ -46,6 +47,7 @@ class Changes:
     rows: Ints  # to report, by rising id
     events: list[Event]
     freed: Ints  # rows that have fallen empty
+    overflow: int  # detections that would have started a track, and found no row
 
 
 class Tracks:
@@ -59,6 +61,7 @@ class Tracks:
         self.settings = settings
         self.table = TrackTable.empty(settings.max_objects)
         self._matcher = matcher
+        self._overflow = 0
 
     @property
     def rows(self) -> Ints:
@@ -100,16 +103,17 @@ class Tracks:
         table = self.table
         if not math.isfinite(time):
             raise InputError(f"time must be a finite number of seconds, got {time}")
-        if table.started and time < table.time:
-            raise InputError(f"time ran backwards, from {float(table.time)} s to {time} s")
         if not table.started:
             rows = self.rows
             table.started[...] = True
             table.time[...] = table.keyframe_at[...] = time
             table.born_at[rows] = table.detected_at[rows] = table.seen_at[rows] = time
+        before = float(table.time)
+        if time < before:
+            raise InputError(f"time ran backwards, from {before} s to {time} s")
         if camera is not None:
             motion.move_with_camera(table, camera)
-        motion.advance(table, time - float(table.time))
+        motion.advance(table, time - before)
         table.camera_known[...] = camera is not None
         table.time[...] = time
         self._expire()
@@ -135,17 +139,18 @@ class Tracks:
         if cues is not None:
             cues = cues[kept]
             fit_galleries(table, cues)
-        elif self.settings.shift_from_boxes and not table.camera_known:
-            follow_common_shift(table, detections)
 
-        verdict = self._matcher.match(table, rows, detections, cues)
-        self._confirm(rows[verdict.tracks], detections[verdict.detections], verdict.boxes)
+        plain = None if cues is not None else self._glance(rows, detections)
+        verdict = plain or self._matcher.match(table, rows, detections, cues)
+        paired = rows[verdict.tracks]
+        table.misses[rows] += 1  # until `_confirm` finds otherwise
+        self._confirm(paired, detections, verdict)
+        table.keyframe_at[...] = table.time
         self._miss(rows, verdict)
         matches = self._admit(rows, detections, cues, verdict)
         if cues is not None:
             scores = detections.scores[matches.detections]
             remember(table, matches.rows, matches.detections, cues, scores)
-        table.keyframe_at[...] = table.time
         return Matches(matches.rows, kept[matches.detections], matches.born)
 
     def settle(self, size: tuple[int, int] | None = None) -> Changes:
@@ -153,18 +158,13 @@ class Tracks:
         table = self.table
         if size is not None:
             table.frame_size[...] = size[1], size[0]
-            frame = np.array([[0, 0, size[1], size[0]]], float)
-            inside = box_intersections(table.boxes, frame)[:, 0]
-            areas = np.minimum(box_areas(table.boxes), size[0] * size[1])
-            table.visible &= inside >= _MIN_INSIDE * areas
-            # Whoever comes in where an object went out is seldom that object.
-            gone = ~table.visible & (self.unseen_for > _GONE_AFTER) & (inside < areas / 2)
-            gone &= self.unseen_for < _GONE_WITHIN
-            roster.end(table, (gone & table.live & ~table.manual).nonzero()[0])
+            self._confine(size)
         roster.announce_visibility(table)
         shown, freed = table.reported.nonzero()[0], table.freed.nonzero()[0]
         table.freed[freed] = False
-        return Changes(shown[table.ids[shown].argsort()], roster.take_events(table), freed)
+        overflow, self._overflow = self._overflow, 0
+        shown = shown[table.ids[shown].argsort()]
+        return Changes(shown, roster.take_events(table), freed, overflow)
 
     def start(self, box: ArrayLike, class_index: int = 0, id: int | None = None) -> int:
         """Start a track by hand, and return its row. Only `end` and `end_all` end it."""
@@ -196,6 +196,20 @@ class Tracks:
         roster.end(self.table, self.rows)
         return roster.take_events(self.table)
 
+    def _confine(self, size: tuple[int, int]) -> None:
+        """A track that has left the frame is lost, and soon ends."""
+        table, rows = self.table, self.rows
+        boxes, frame = table.boxes.take(rows, axis=0), np.array([[0, 0, size[1], size[0]]], float)
+        inside = box_intersections(boxes, frame)[:, 0]
+        areas = np.minimum(box_areas(boxes), size[0] * size[1])
+        outside = inside < areas / 2
+        if np.count_nonzero(outside):
+            table.visible[rows] &= inside >= _MIN_INSIDE * areas
+            # Whoever comes in where an object went out is seldom that object.
+            unseen_for = self.unseen_for[rows]
+            gone = outside & (unseen_for > _GONE_AFTER) & (unseen_for < _GONE_WITHIN)
+            roster.end(table, rows[gone & ~table.visible[rows] & ~table.manual[rows]])
+
     def _expire(self) -> None:
         table, unseen_for = self.table, self.unseen_for
         expired = table.live & (unseen_for > self.settings.lost_for)
@@ -203,42 +217,59 @@ class Tracks:
             expired &= ~table.manual & (~table.visible | (unseen_for > _LONGEST_FRAME_GAP))
             roster.end(table, expired.nonzero()[0])
 
-    def _confirm(self, rows: Ints, detections: Detections, boxes: Floats) -> None:
-        table, scores = self.table, detections.scores
-        motion.correct(table, rows, detections.boxes, scores)
-        table.boxes[rows] = boxes if self.settings.smooth_boxes else detections.boxes
+    def _glance(self, rows: Ints, detections: Detections) -> Verdict | None:
+        """With no cues: follow the camera, and give the verdict if the frame is a plain one."""
+        table, settings = self.table, self.settings
+        skips = settings.skip_plain_frames and self._matcher.costly
+        shifts = settings.shift_from_boxes and not table.camera_known
+        resting = skips and camera_rests(table)
+        table.calm_keyframes[...] = int(table.calm_keyframes) + 1
+        if shifts and not resting:
+            follow_common_shift(table, detections)
+        verdict = plain_verdict(table, rows, detections, settings) if skips else None
+        if shifts and resting and not verdict:  # a sudden move may be the trouble
+            follow_common_shift(table, detections)
+        return verdict
+
+    def _confirm(self, rows: Ints, detections: Detections, verdict: Verdict) -> None:
+        table, matched = self.table, verdict.detections
+        boxes, scores = detections.boxes.take(matched, axis=0), detections.scores[matched]
+        motion.correct(table, rows, boxes, scores)
+        table.boxes[rows] = verdict.boxes if self.settings.smooth_boxes else boxes
         table.scores[rows] = scores
-        table.usual_scores[rows] += 0.2 * (scores - table.usual_scores[rows])
+        usual = table.usual_scores[rows]
+        table.usual_scores[rows] = usual + 0.2 * (scores - usual)
         table.detected_at[rows] = table.seen_at[rows] = table.time
         table.hits[rows] += 1
         table.misses[rows] = table.disputes[rows] = 0
         table.least_confidence[rows] = 1
-        # A weak box at a hidden object is often on its occluder, so it brings back no mask.
-        hidden = table.followed[rows] & ~table.visible[rows] & ~table.manual[rows]
-        hidden &= scores < self.settings.start_score
+        hidden = table.followed[rows]
+        if np.count_nonzero(hidden):
+            # A weak box at a hidden object is often on its occluder, so it brings back no mask.
+            hidden &= ~table.visible[rows] & ~table.manual[rows]
+            hidden &= scores < self.settings.start_score
         table.visible[rows] = ~hidden
         table.refuted[rows] = hidden
-        self._vote(rows, detections)
+        self._vote(rows, detections.classes[matched], scores)
 
-    def _vote(self, rows: Ints, detections: Detections) -> None:
+    def _vote(self, rows: Ints, classes: Ints, scores: Floats) -> None:
         table = self.table
-        lead = table.class_lead[rows] + detections.scores
-        against = table.classes[rows] != detections.classes
+        lead = table.class_lead[rows] + scores
+        against = table.classes[rows] != classes
         if np.count_nonzero(against):
-            lead -= 2 * detections.scores * (against & ~table.manual[rows])
-            table.classes[rows[lead < 0]] = detections.classes[lead < 0]
+            lead -= 2 * scores * (against & ~table.manual[rows])
+            table.classes[rows[lead < 0]] = classes[lead < 0]
         table.class_lead[rows] = np.minimum(np.abs(lead), _MAX_CLASS_LEAD)
 
     def _miss(self, all_rows: Ints, verdict: Verdict) -> None:
         table, settings = self.table, self.settings
-        missed = np.ones(len(all_rows), bool)
+        missed = table.visible[all_rows] | (table.ids[all_rows] == 0)  # the others are lost already
         missed[verdict.tracks] = False
-        table.misses[all_rows[missed]] += 1
-        missed &= ~table.manual[all_rows]
-        rows, likely = all_rows[missed], verdict.presence[missed] >= _MIN_PRESENCE
-        if not len(rows):
+        if not np.count_nonzero(missed):
             return
 
+        missed &= ~table.manual[all_rows]
+        rows, likely = all_rows[missed], verdict.presence[missed] >= _MIN_PRESENCE
         followed = table.followed[rows]
         if np.count_nonzero(followed):
             self._dispute(rows, followed & table.visible[rows], likely)
@@ -295,6 +326,7 @@ class Tracks:
         new = np.lexsort((-scores, ~at_once))
         new = new[eligible[new]]
         new_rows = roster.vacant_rows(table, len(new), urgent=int(at_once.sum()))
+        self._overflow += len(new) - len(new_rows)
         new = new[: len(new_rows)]
         survived = table.live[rows]  # a track on trial may have lost its row to a sure one
         roster.occupy(table, new_rows, detections[new])
