@@ -70,11 +70,13 @@ def main() -> None:
     parser.add_argument("sequences", nargs="+", type=Path)
     parser.add_argument("--detector", default="detr")
     parser.add_argument("--precision", default="int8")
+    parser.add_argument("--backend", default="cpu")
     parser.add_argument("--size", type=int)
     parser.add_argument("--closer", default="never", choices=["always", "never"])
     options = parser.parse_args()
     settings = DetectorSettings(name=options.detector, size=options.size, closer=options.closer)
-    detector = open_detector(settings, open_backend("cpu", options.precision), ["person"])
+    backend = open_backend(options.backend, options.precision)
+    detector = open_detector(settings, backend, ["person"])
     if detector is None:
         parser.error("name a detector")
     for folder in options.sequences:
