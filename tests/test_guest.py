@@ -118,7 +118,7 @@ def test_a_download_asks_the_hub_for_the_file_alone(tmp_path, hub):
 
 
 def test_fetched_models_serve_a_device_with_no_network(tmp_path, hub):
-    python("-m", "masktrail", "fetch", MASKTRAIL_CACHE=tmp_path / "here")
+    python("-m", "masktrail", "fetch", "--set", "precision=fp32", MASKTRAIL_CACHE=tmp_path / "here")
     (tmp_path / "here").rename(tmp_path / "device")
     for converted in tmp_path.glob("device/*.onnx"):  # as if the device wanted another precision
         converted.unlink()

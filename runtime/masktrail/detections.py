@@ -1,5 +1,6 @@
 """What a detector saw in one frame."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +10,8 @@ from masktrail.arrays import Bools, Floats, Ints
 from masktrail.errors import InputError
 from masktrail.limits import MAX_DETECTIONS
 from masktrail.patch import Patch
+
+_LAST_CLASS = 2**24  # float32 holds no higher one exactly
 
 
 @dataclass(frozen=True)
@@ -32,8 +35,9 @@ class Detections:
         return cls(table[:, :4], table[:, 4], table[:, 5].astype(np.int64)).with_area()
 
     def with_area(self) -> "Detections":
-        has_area = np.asarray((self.boxes[:, 2:] > self.boxes[:, :2]).all(axis=1))
-        return self if has_area.all() else self[has_area]
+        boxes = self.boxes
+        has_area = (boxes[:, 2] > boxes[:, 0]) & (boxes[:, 3] > boxes[:, 1])
+        return self if np.count_nonzero(has_area) == len(has_area) else self[has_area]
 
 
 def checked_rows(rows: ArrayLike) -> Floats:
@@ -49,14 +53,18 @@ def checked_rows(rows: ArrayLike) -> Floats:
         raise InputError(f"{expected}, got shape {table.shape}")
     if len(table) > MAX_DETECTIONS:
         raise InputError(f"a frame may have {MAX_DETECTIONS:,} detections, got {len(table):,}")
-    boxes, scores, classes = table[:, :4], table[:, 4], table[:, 5]
-    for wrong, fault in (
-        (~np.isfinite(table).all(axis=1), "holds NaN or infinity"),
-        ((boxes[:, 2:] < boxes[:, :2]).any(axis=1), "has a negative width or height"),
-        ((scores < 0) | (scores > 1), "has a score outside 0 to 1"),
-        ((classes < 0) | (classes != classes.round()), "has a class that is no index"),
-    ):
-        if wrong.any():
-            row = int(wrong.argmax())
-            raise InputError(f"{expected}: row {row} {fault}: {table[row].tolist()}")
+    # For the usual few rows, this is several times quicker than NumPy.
+    for index, row in enumerate(table.tolist()):
+        if fault := _fault_of(*row):
+            raise InputError(f"{expected}: row {index} {fault}: {row}")
     return table
+
+
+def _fault_of(x1: float, y1: float, x2: float, y2: float, score: float, kind: float) -> str | None:
+    if not math.isfinite(x1 + y1 + x2 + y2 + score + kind):
+        return "holds NaN or infinity"
+    if x2 < x1 or y2 < y1:
+        return "has a negative width or height"
+    if not 0 <= score <= 1:
+        return "has a score outside 0 to 1"
+    return "has a class that is no index" if not 0 <= kind <= _LAST_CLASS or kind % 1 else None

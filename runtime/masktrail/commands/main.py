@@ -21,6 +21,7 @@ _COMMANDS = {
     "bench": "bench",
     "doctor": "doctor",
     "settings": "settings",
+    "fetch": "fetch",
 }
 
 
