@@ -78,9 +78,10 @@ def _hardened(image: Ints, path: Path) -> Ints:
         return image
     logger.info("%s has soft edges: their %d shades count as no objects", path, shades)
     seeds = cores & ~is_shade
-    _, nearest = cv2.distanceTransformWithLabels(
+    _, labels = cv2.distanceTransformWithLabels(
         (~seeds).view(np.uint8), cv2.DIST_L2, 5, labelType=cv2.DIST_LABEL_PIXEL
     )
+    nearest = np.asarray(labels, np.int32)
     value_of = np.zeros(int(nearest.max()) + 1, image.dtype)
     value_of[nearest[seeds]] = image[seeds]
     return np.where(is_shade, value_of[nearest], image)

@@ -107,7 +107,7 @@ def _check(table: Floats, places: Sequence[int]) -> None:
         ((abs(boxes) > MAX_COORDINATE).any(axis=1), f"coordinates go up to {MAX_COORDINATE:,}"),
     ):
         if wrong.any():
-            raise _LineError(places[wrong.argmax()], fault)
+            raise _LineError(places[int(wrong.argmax())], fault)
 
 
 def _split(line: str) -> list[str]:
