@@ -2,77 +2,116 @@
 
     pip install trackers==2.6.1
     python benchmarks/given_detections.py DATA/detections/mot17-val/*
+    python benchmarks/given_detections.py DATA/mot/PETS09-S2L1 --detector yolov8n.onnx
+    python benchmarks/given_detections.py --crowds 6 30 100 200
 
-Times are CPU milliseconds of the tracking alone, on one thread. All run with their defaults.
+Times are CPU milliseconds of `Tracker.step` or the peer's `update`, on one thread. All run with
+their defaults.
 """
 
 import argparse
 import time
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
+from masktrail import Tracker
 from masktrail.arrays import Floats, Ints
-from masktrail.backends.select import open_backend
 from masktrail.boxes import box_sizes
+from masktrail.detections import Detections
 from masktrail.evaluation.mot import DETECTIONS, score_mot
-from masktrail.frame import Frame
 from masktrail.sources.folders import open_folder
 from masktrail.sources.given_detections import with_detections
-from masktrail.sources.source import Source
-from masktrail.tracking.matchers import open_matcher
 from masktrail.tracking.settings import TrackSettings
-from masktrail.tracking.tracks import Tracks
 
 Step = Callable[[], tuple[Ints, Floats]]  # tracks one frame, and gives its ids and boxes
 
-
-def masktrail_steps(settings: TrackSettings, models: Path | None, source: Source) -> Iterator[Step]:
-    tracks = Tracks(settings, open_matcher(settings, open_backend("cpu"), models))
-    for frame in source:
-
-        def step(frame: Frame = frame) -> tuple[Ints, Floats]:
-            assert frame.detections is not None
-            tracks.predict(frame.time)
-            tracks.correct(frame.detections)
-            rows = tracks.settle().rows
-            return tracks.ids[rows], tracks.boxes[rows]
-
-        yield step
+VARIANTS: dict[str, dict[str, object]] = {
+    "masktrail": {},
+    "always-net": {"tracks.skip_plain_frames": False},
+    "no-shift": {"tracks.shift_from_boxes": False},
+    "no-coasting": {"tracks.coast_for": 0},
+    "no-smoothing": {"tracks.smooth_boxes": False},
+    "iou": {"tracks.association": "iou"},
+}
+PEERS = {name.lower(): f"{name}Tracker" for name in ("BoTSORT", "CBIoU", "OCSORT", "ByteTrack")}
+RATE = 30  # frames a second, where a sequence names none
 
 
-def peer_steps(name: str, source: Source) -> Iterator[Step]:
+@dataclass(frozen=True)
+class Sequence:
+    frame_rate: float
+    frames: list[Floats]  # rows of x1, y1, x2, y2, score, class
+
+
+def read_sequence(folder: Path, detector: str | None) -> Sequence:
+    """From the folder's det.txt, or what `detector` finds of people in each of its frames."""
+    source = open_folder(folder, frame_rate=RATE)
+    if detector is None:
+        found = [frame.detections for frame in with_detections(source, folder / DETECTIONS)]
+    else:
+        with Tracker(detector=detector, classes=["person"]) as tracker:
+            model, people = tracker.parts.detector, tracker.parts.wanted
+            assert model is not None and people is not None
+            seen = [model.detect(frame.image) for frame in source if frame.image is not None]
+        found = [each[np.isin(each.classes, people)] for each in seen]
+    return Sequence(source.frame_rate, [rows_of(each) for each in found if each is not None])
+
+
+def rows_of(detections: Detections) -> Floats:
+    # masktrail ignores the weakest detections, so the peer is not made to spend time on them.
+    kept = detections[detections.scores >= TrackSettings().keep_score]
+    return np.column_stack([kept.boxes, kept.scores, kept.classes]).astype(np.float32)
+
+
+def crowd(count: int) -> Sequence:
+    """Ten seconds of walkers, as dense for any count. The detector misses one in twenty."""
+    random = np.random.default_rng(0)
+    starts = random.uniform(0, 170 * count**0.5, (count, 2))
+    velocities, frames = random.normal(0, 30, (count, 2)), []
+    for index in range(10 * RATE):
+        corners = np.tile(starts + velocities * index / RATE, 2)
+        boxes = corners + random.normal([0, 0, 40, 100], 1.5, (count, 4))
+        found = Detections(boxes, random.uniform(0.6, 0.95, count), np.zeros(count, np.int64))
+        frames.append(rows_of(found[random.random(count) > 0.05]))
+    return Sequence(RATE, frames)
+
+
+def masktrail_steps(settings: Mapping[str, object], sequence: Sequence) -> Iterator[Step]:
+    with Tracker(detector="none", backend="cpu", settings=settings) as tracker:
+
+        def step(seconds: float, rows: Floats) -> tuple[Ints, Floats]:
+            result = tracker.step(None, seconds, rows)
+            return result.ids, result.boxes
+
+        for index, rows in enumerate(sequence.frames):
+            yield partial(step, index / sequence.frame_rate, rows)
+
+
+def peer_steps(name: str, sequence: Sequence) -> Iterator[Step]:
     import supervision
     import trackers
 
-    tracker = getattr(trackers, name)(frame_rate=source.frame_rate)
+    tracker = getattr(trackers, name)(frame_rate=sequence.frame_rate)
 
     def step(detections: supervision.Detections) -> tuple[Ints, Floats]:
         tracked = tracker.update(detections)
         has_id = tracked.tracker_id >= 0
         return tracked.tracker_id[has_id], tracked.xyxy[has_id]
 
-    for frame in source:
-        assert frame.detections is not None
-        # masktrail ignores the weakest detections, so the peer is not made to spend time on them.
-        given = frame.detections[frame.detections.scores >= TrackSettings().keep_score]
-        yield partial(step, supervision.Detections(given.boxes, None, given.scores, given.classes))
+    for rows in sequence.frames:
+        classes = rows[:, 5].astype(np.int64)
+        yield partial(step, supervision.Detections(rows[:, :4], None, rows[:, 4], classes))
 
 
-def contenders(models: Path | None) -> dict[str, Callable[[Source], Iterator[Step]]]:
-    ours = {
-        "masktrail": TrackSettings(association="net"),
-        "iou": TrackSettings(association="iou"),
-        "no-shift": TrackSettings(association="net", shift_from_boxes=False),
-        "no-coasting": TrackSettings(association="net", coast_for=0),
-        "no-smoothing": TrackSettings(association="net", smooth_boxes=False),
-    }
-    peers = ("BoTSORT", "CBIoU", "OCSORT", "ByteTrack")
-    return {name: partial(masktrail_steps, each, models) for name, each in ours.items()} | {
-        name.lower(): partial(peer_steps, f"{name}Tracker") for name in peers
-    }
+def steps_of(name: str, sequence: Sequence, models: Path | None) -> Iterator[Step]:
+    if name in PEERS:
+        return peer_steps(PEERS[name], sequence)
+    return masktrail_steps(VARIANTS[name] | {"models": models}, sequence)
 
 
 def run(steps: Iterator[Step]) -> tuple[Floats, list[float]]:
@@ -91,19 +130,28 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("sequences", nargs="+", type=Path, help="folders with det/ and gt/")
+    parser.add_argument("sequences", nargs="*", type=Path, help="folders with gt/ and det/")
+    parser.add_argument("--detector", help="runs on every frame first, in place of det/")
+    parser.add_argument("--crowds", nargs="+", type=int, default=[], help="numbers of walkers")
     parser.add_argument(
-        "--run", nargs="+", choices=list(contenders(None)), default=["masktrail", "iou", "botsort"]
+        "--run", nargs="+", choices=[*VARIANTS, *PEERS], default=["masktrail", "iou", "botsort"]
     )
-    parser.add_argument("--models", type=Path, help="holds another association/ model folder")
+    parser.add_argument("--models", type=Path, help="as the setting of that name")
     arguments = parser.parse_args()
+    if not arguments.sequences and not arguments.crowds:
+        parser.error("give sequences or --crowds")
 
-    tables: dict[str, dict[Path, Floats]] = {name: {} for name in arguments.run}
-    seconds: dict[str, list[float]] = {name: [] for name in arguments.run}
+    for count in arguments.crowds:
+        for name in arguments.run:
+            spent = run(steps_of(name, crowd(count), arguments.models))[1]
+            print(f"{name}, {count} objects: {1000 * np.mean(spent):.2f} ms a frame", flush=True)
+
+    tables: dict[str, dict[Path, Floats]] = defaultdict(dict)
+    seconds: dict[str, list[float]] = defaultdict(list)
     for folder in arguments.sequences:  # in turns, so that all meet the same load
-        source = with_detections(open_folder(folder, frame_rate=30), folder / DETECTIONS)
-        for name in tables:
-            tables[name][folder], spent = run(contenders(arguments.models)[name](source))
+        sequence = read_sequence(folder, arguments.detector)
+        for name in arguments.run:
+            tables[name][folder], spent = run(steps_of(name, sequence, arguments.models))
             seconds[name] += spent
     for name, table in tables.items():
         print(f"{name}: {1000 * np.mean(seconds[name]):.2f} ms a frame")

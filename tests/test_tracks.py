@@ -300,6 +300,73 @@ def test_the_net_tells_two_returning_objects_apart_by_their_looks(swapped):
     assert tracks.boxes[:2, 0] == pytest.approx(places, abs=12)
 
 
+class CountedNet:
+    costly = True
+
+    def __init__(self):
+        self.calls, self._net = 0, open_matcher(TrackSettings(), open_backend("cpu"))
+
+    def match(self, *question):
+        self.calls += 1
+        return self._net.match(*question)
+
+
+@pytest.mark.parametrize(
+    ("rows", "asks"),
+    [
+        ([person(12), person(52), person(302)], False),
+        ([person(12), person(52), person(302), person(14, 0.3), person(500, 0.55)], False),
+        ([person(12), person(52)], False),  # one is missed in the open
+        ([person(25), person(302)], True),  # one may be covered
+        ([person(12), person(52), person(350, 0.55)], True),  # one may have jumped
+        ([person(12), person(52), person(302), person(500)], True),
+    ],
+)
+def test_the_net_is_asked_only_where_an_identity_is_in_doubt(rows, asks):
+    net = CountedNet()
+    tracks = Tracks(TrackSettings(), net)
+    for frame in range(5):
+        step(tracks, frame / 10, [person(10), person(50), person(300)])
+    assert net.calls == 1
+    step(tracks, 0.5, rows)
+    assert net.calls == 1 + asks
+
+
+def test_close_rivals_go_to_the_net_and_so_does_every_frame_on_request():
+    for settings, gap in ((TrackSettings(), 2), (TrackSettings(skip_plain_frames=False), 200)):
+        net = CountedNet()
+        tracks = Tracks(settings, net)
+        for frame in range(5):
+            step(tracks, frame / 10, [person(10), person(10 + gap)])
+        assert net.calls == 5
+
+
+@pytest.mark.parametrize("still_for", range(60, 68))
+def test_a_long_still_camera_is_followed_from_its_first_jolt(still_for):
+    tracks = new_tracks()
+    for frame in range(still_for + 1):
+        jolt = 35 * (frame == still_for)
+        ids, _ = step(tracks, frame / 30, [person(x + jolt) for x in (0, 100, 200, 300)])
+    assert ids == [1, 2, 3, 4]
+    assert tracks.table.calm_keyframes == 0
+
+
+def test_the_number_of_rows_does_not_change_the_tracks():
+    few, many = new_tracks(max_objects=100), new_tracks(max_objects=512)
+    for frame in range(30):
+        for tracks in (few, many):
+            random_frame(tracks, np.random.default_rng(frame), frame / 3, with_images=False)
+    assert np.array_equal(few.ids, many.ids[:100])
+    assert np.array_equal(few.boxes[few.rows], many.boxes[many.rows])
+
+
+def test_detections_that_find_no_row_are_counted_once(make):
+    tracks = make(max_objects=2)
+    tracks.predict(0)
+    tracks.correct(Detections.from_rows([person(x) for x in range(0, 500, 100)]))
+    assert [tracks.settle().overflow for _ in range(2)] == [3, 0]
+
+
 def random_frame(tracks, random, time, with_images):
     """Anything that a caller may do in a frame."""
     if random.random() < 0.05 and len(tracks.rows) < tracks.settings.max_objects:
