@@ -190,3 +190,12 @@ def test_eval_scores_masks_and_then_the_saved_results():
 def test_help_lists_every_command():
     commands = run("--help").stdout.split("Commands:")[1]
     assert {"track", "eval", "train", "export"} <= set(commands.split())
+
+
+def test_too_many_objects_are_told():
+    done = run(
+        "track boxes --detections boxes/det/det.txt --set tracks.max_objects=1 --save-jsonl -"
+    )
+    assert done.stderr.count("more objects than tracks.max_objects (1)") == 1
+    lines = [json.loads(line) for line in done.stdout.splitlines()]
+    assert {(len(line["objects"]), line["overflow"]) for line in lines} == {(1, 1)}

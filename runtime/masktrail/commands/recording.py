@@ -30,11 +30,18 @@ def record(
     }
     title = job.name if len(channels) == 1 else f"{len(channels)} sources"
     length = job.file.length if job.file and len(channels) == 1 and not job.is_live else None
+    crowded: set[Relay] = set()
     with ExitStack() as stack:
         stack.callback(_close_all, recorders.values())
         results = stack.enter_context(closing(results_of(channels)))
         for channel, result in with_progress(results, title, length):
             recorders[channel].write(result)
+            if result.overflow and channel not in crowded:
+                crowded.add(channel)
+                say(
+                    f"warning: {channel.name} has more objects than tracks.max_objects "
+                    f"({job.config.tracks.max_objects}) at frame {result.frame}, so some get no id"
+                )
             if publish:
                 publish(channel.name, result)
         stopped = len(channels) == 1 and channels[0].stopping
