@@ -5,6 +5,8 @@ keyframes:
   max_detections: 10
 masks:
   selection: net
+  flow_tolerance: 0
+  search_gap: 0
 tracks:
   association: mask-iou
   min_iou: 0.5

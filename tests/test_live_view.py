@@ -8,6 +8,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from contextlib import contextmanager
 from dataclasses import replace
 from urllib.parse import urlsplit
 
@@ -85,11 +86,12 @@ def drag(canvas, start, end, size=STUB_SIZE):
     mouse.up()
 
 
-def test_a_user_follows_a_thing_and_drops_it(page):
+@contextmanager
+def watching_the_demo(page, options=""):
+    """The running program, its address, and its canvas once that shows a frame."""
     command = "track demo --set feed.replay=true --set feed.loop=true --detector none --serve 0"
-    with subprocess.Popen(
-        [sys.executable, "-m", "masktrail", *command.split()], stderr=subprocess.PIPE, text=True
-    ) as program:
+    arguments = [sys.executable, "-m", "masktrail", *command.split(), *options.split()]
+    with subprocess.Popen(arguments, stderr=subprocess.PIPE, text=True) as program:
         try:
             url = next(
                 found[0] for line in program.stderr if (found := re.search(r"http\S+", line))
@@ -97,25 +99,40 @@ def test_a_user_follows_a_thing_and_drops_it(page):
             page.goto(url)
             canvas = page.get_by_role("img", name="Picture of demo")
             wait_until(lambda: colour_at(canvas, 384, 288, DEMO_SIZE).any())
-            expect(page.locator(".state")).to_have_text("Live")
-            expect(page.locator(".latency")).to_have_text(re.compile(r"\d+ ms"))
-
-            drag(canvas, (650, 42), (724, 98), DEMO_SIZE)  # the parked van
-            expect(page.get_by_role("status")).to_have_text("Following object 1")
-            expect(page.locator(".objects")).to_have_text("1")
-            [van] = wait_until(lambda: picture_of(url, "demo")["objects"])
-            assert van["outlines"] and np.allclose(van["box"], [650, 42, 724, 98], atol=25)
-
-            page.mouse.click(*on_page(canvas, 687, 66, DEMO_SIZE))
-            expect(page.get_by_role("status")).to_have_text("Dropped object 1")
-            expect(page.locator(".objects")).to_have_text("0")
-            assert json.loads(ask(url, "/health").data)["cameras"][0]["frames"] > 0
-
-            program.send_signal(signal.SIGTERM)
-            assert program.wait(PATIENCE) == 0
-            expect(page.get_by_role("alert")).to_contain_text("does not answer")
+            yield program, url, canvas
         finally:
             program.kill()
+
+
+def test_a_user_follows_a_thing_and_drops_it(page):
+    with watching_the_demo(page) as (program, url, canvas):
+        expect(page.locator(".state")).to_have_text("Live")
+        expect(page.locator(".latency")).to_have_text(re.compile(r"\d+ ms"))
+
+        page.mouse.click(*on_page(canvas, 687, 66, DEMO_SIZE))
+        expect(page.get_by_role("status")).to_contain_text("points need the accurate preset")
+        drag(canvas, (650, 42), (724, 98), DEMO_SIZE)  # the parked van
+        expect(page.get_by_role("status")).to_have_text("Following object 1")
+        expect(page.locator(".objects")).to_have_text("1")
+        [van] = wait_until(lambda: picture_of(url, "demo")["objects"])
+        assert van["outlines"] and np.allclose(van["box"], [650, 42, 724, 98], atol=25)
+
+        page.mouse.click(*on_page(canvas, 687, 66, DEMO_SIZE))
+        expect(page.get_by_role("status")).to_have_text("Dropped object 1")
+        expect(page.locator(".objects")).to_have_text("0")
+        assert json.loads(ask(url, "/health").data)["cameras"][0]["frames"] > 0
+
+        program.send_signal(signal.SIGTERM)
+        assert program.wait(PATIENCE) == 0
+        expect(page.get_by_role("alert")).to_contain_text("does not answer")
+
+
+def test_with_the_accurate_preset_a_click_follows_a_thing(page):
+    with watching_the_demo(page, "--config accurate --set propagator.size=256") as (_, url, canvas):
+        page.mouse.click(*on_page(canvas, 687, 66, DEMO_SIZE))
+        expect(page.get_by_role("status")).to_have_text("Following object 1")
+        [van] = wait_until(lambda: picture_of(url, "demo")["objects"])
+        assert van["outlines"] and np.allclose(van["box"], [650, 42, 724, 98], atol=25)
 
 
 def test_masks_tags_and_trails_are_drawn_and_can_be_hidden(page):

@@ -73,7 +73,10 @@ def _choose_layers(
     joined: onnx.GraphProto, weightless: onnx.GraphProto, keep_float: Sequence[str]
 ) -> list[str]:
     constants = {tensor.name: len(tensor.dims) for tensor in joined.initializer}
-    untransposed = {n.output[0]: n.input[0] for n in weightless.node if n.op_type == "Transpose"}
+    origins: dict[str, str] = {}  # of a derived weight: the checkpoint's tensor that it starts from
+    for node in weightless.node:
+        if node.input and node.op_type not in ("Conv", "BatchNormalization"):
+            origins[node.output[0]] = origins.get(node.input[0], node.input[0])
     weight_rank = {"Conv": 4, "MatMul": 2}
     return [
         node.output[0]
@@ -81,7 +84,7 @@ def _choose_layers(
         if node.op_type in weight_rank
         and constants.get(node.input[1]) == weight_rank[node.op_type]
         and all(name in constants for name in node.input[2:] if name)
-        and not untransposed.get(node.input[1], node.input[1]).startswith(tuple(keep_float))
+        and not origins.get(node.input[1], node.input[1]).startswith(tuple(keep_float))
     ]
 
 

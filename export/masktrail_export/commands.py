@@ -2,7 +2,6 @@
 
 import math
 import shlex
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
@@ -10,7 +9,8 @@ import typer
 
 from masktrail.commands.options import ConfigOption, DetectorOption, SetOption
 from masktrail.config import load_config, parse_overrides
-from masktrail.errors import InputError, MasktrailError
+from masktrail.errors import InputError
+from masktrail_export.libraries import check_libraries
 
 _DATA_HELP = "The folder of data sets that docs/models.md lays out."
 _WORK_HELP = "Where labels, checkpoints and trained weights are kept."
@@ -79,7 +79,7 @@ def train(
             raise InputError("--work and --start go with DATA only; a detector is kept in --out")
         if not sources:
             raise InputError("`train detector` needs a video, or labels in COCO's or YOLO's format")
-        _check_libraries("torch", "torchvision", "onnxscript")
+        check_libraries("torch", "torchvision", "onnxscript")
         from masktrail_export.hlrnet.job import Job
         from masktrail_export.hlrnet.pipeline import train_detector
 
@@ -115,6 +115,21 @@ def export(
     detr: Annotated[
         bool, typer.Option("--detr", help="Instead, remake the shipped DETR graph in OUT/detr.")
     ] = False,
+    sam: Annotated[
+        str | None,
+        typer.Option(
+            metavar="SIZE",
+            help="Instead, prepare SAM 2.1 small, base-plus or large, in the cache or in OUT.",
+        ),
+    ] = None,
+    calibrate: Annotated[
+        list[Path] | None,
+        typer.Option(
+            metavar="VIDEO",
+            exists=True,
+            help="For --sam: find the INT8 ranges on this. Repeatable; by default the demo clip.",
+        ),
+    ] = None,
     engines: Annotated[
         bool,
         typer.Option(
@@ -138,8 +153,12 @@ def export(
     """Export trained models to ONNX, compare them with PyTorch and find their INT8 ranges.
 
     `export --detector NAME [OUT]` instead prepares a transformers detector or Mask R-CNN, in the
-    cache or in OUT.
+    cache or in OUT. `export --sam SIZE [OUT]` does so for SAM 2.1.
     """
+    if calibrate and not sam:
+        raise InputError("--calibrate goes with --sam only")
+    if sam and (out or detr or engines or detector):
+        raise InputError("--sam takes one folder to write, or none, and no other model's option")
     if engines:
         if data or detr:
             raise InputError("--engines takes no DATA, OUT or --detr; engines go to the cache")
@@ -150,6 +169,11 @@ def export(
         return
     if frame_sizes or settings or config != "default":
         raise InputError("--frame-size, --config and --set go with --engines only")
+    if sam:
+        from masktrail_export.sam.command import export_named_sam
+
+        export_named_sam(sam, data, calibrate or [])
+        return
     if detector:
         if out or detr:
             raise InputError("--detector takes one folder to write, or none, and no --detr")
@@ -158,7 +182,7 @@ def export(
         export_named_detector(detector, data)
         return
     if not (data and out):
-        raise InputError("give DATA and OUT, --detector, or --engines")
+        raise InputError("give DATA and OUT, --detector, --sam, or --engines")
     _check(data)
     from masktrail_export.chain import export_all
     from masktrail_export.detr import export_detr
@@ -169,13 +193,8 @@ def export(
         export_all(data, work, out)
 
 
-def _check_libraries(*names: str) -> None:
-    if missing := [name for name in names if not find_spec(name)]:
-        raise MasktrailError(f'{missing[0]} is missing: pip install ".[export]" in the checkout')
-
-
 def _check(data: Path) -> None:
-    _check_libraries("torch", "timm", "transformers")
+    check_libraries("torch", "timm", "transformers")
     for part in ("davis/train", "coco", "clips", "mot-train", "detections"):
         if not (data / part).is_dir():
             raise InputError(f"{data} has no {part}/; docs/models.md says what it must hold")

@@ -13,6 +13,7 @@ from masktrail.cores import usable_cores
 from masktrail.detectors.base import Detector
 from masktrail.detectors.labels import COCO_LABELS, wanted_classes
 from masktrail.detectors.select import open_detector
+from masktrail.errors import InputError
 from masktrail.masks.crop_stm import CropStm
 from masktrail.masks.propagator import Propagator
 from masktrail.masks.selection import Selector, open_selector
@@ -38,10 +39,10 @@ class Parts:
         threads = config.threads or _usual_threads(live)
         backend = open_backend(config.backend, config.precision)
         detector = open_detector(config.detector, backend, config.classes, threads)
-        labels = detector.labels if detector else COCO_LABELS
+        labels = detector.labels if detector else config.labels or COCO_LABELS
         wanted = np.flatnonzero(wanted_classes(labels, config.classes))
         folder = config.models or SHIPPED
-        propagator = CropStm(backend, folder / "stm", threads)
+        propagator = _open_propagator(config, backend, threads)
         propagator.prepare(config.masks.memory_slots)
         return cls(
             backend=backend,
@@ -52,6 +53,20 @@ class Parts:
             labels=labels,
             wanted=wanted if config.classes else None,
         )
+
+
+def _open_propagator(config: Config, backend: Backend, threads: int) -> Propagator:
+    if config.propagator.name == "stm":
+        return CropStm(backend, (config.models or SHIPPED) / "stm", threads)
+    if config.masks.selection in ("net", "both"):
+        raise InputError(
+            f"masks.selection can't be {config.masks.selection} with SAM 2.1, "
+            "since Selector Net reads the crop STM's features"
+        )
+    from masktrail.masks.sam.origins import sam_folder
+    from masktrail.masks.sam.propagator import Sam
+
+    return Sam(backend, sam_folder(config.propagator.model), config.propagator, threads)
 
 
 def _usual_threads(live: bool) -> int:

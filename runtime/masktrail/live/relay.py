@@ -47,8 +47,10 @@ class Relay(ABC):
                 yield result
                 self._serve_requests()
 
-    def add(self, box: ArrayLike) -> "Future[int]":
-        return self._ask(lambda: self._tracker.add(self._latest_image(), box=box))
+    def add(
+        self, box: ArrayLike | None = None, *, points: ArrayLike | None = None
+    ) -> "Future[int]":
+        return self._ask(lambda: self._tracker.add(self._latest_image(), box=box, points=points))
 
     def remove(self, id: int) -> "Future[None]":
         return self._ask(lambda: self._tracker.remove(id))

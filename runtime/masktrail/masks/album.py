@@ -2,7 +2,9 @@
 
 from typing import NamedTuple
 
-from masktrail.arrays import Array, Bools, Ints
+import numpy as np
+
+from masktrail.arrays import Array, Bools, Floats, Ints
 from masktrail.masks.candidate import Candidate
 from masktrail.state.record import Record
 
@@ -10,6 +12,7 @@ from masktrail.state.record import Record
 class Picture(NamedTuple):
     crop: Array
     mask: Bools
+    place: Floats = np.array([0.3, 0.3, 0.7, 0.7])  # of the crop, from 0 to 1 across the frame
 
 
 class Album:
@@ -20,8 +23,10 @@ class Album:
         self._pictures: dict[int, dict[int, Picture]] = {}
 
     def put(self, row: int, slots: list[int], candidate: Candidate) -> None:
+        height, width = candidate.frame_size
+        place = candidate.window / (width, height, width, height)
         # A candidate's crop is a view that would keep its whole batch alive.
-        picture = Picture(candidate.crop.copy(), candidate.crop_mask)
+        picture = Picture(candidate.crop.copy(), candidate.crop_mask, place)
         self._pictures.setdefault(row, {}).update(dict.fromkeys(slots, picture))
 
     def keep_only(self, rows: Ints) -> None:

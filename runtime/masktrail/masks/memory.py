@@ -83,7 +83,7 @@ class Memory:
             entry = (
                 entries[slot % len(entries)]
                 if same_weights
-                else self._propagator.memorise(picture.crop, picture.mask)
+                else self._propagator.memorise(*picture)
             )
             self._write(row, [slot], entry)
 

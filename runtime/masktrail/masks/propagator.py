@@ -26,7 +26,7 @@ class Propagator(Protocol):
     """It owns its encoder and the layout of memory entries, and holds no stream state."""
 
     fingerprint: str  # entries mean nothing to a propagator with another one
-    sees_whole_frame: bool  # then it is no use to look for an object a second time
+    sees_whole_frame: bool  # then the whole frame will do as the box in which to look
 
     def prepare(self, slots: int) -> None:
         """Do now what would hold up a later frame, for memories of so many slots."""
@@ -57,5 +57,8 @@ class Propagator(Protocol):
     def adopt(self, image: Image, mask: Bools, size: int) -> Candidate:
         """Take a frame-sized mask, which is not empty, exactly as it is."""
 
-    def memorise(self, crop: Array, mask: Bools) -> Floats:
-        """The entry for a crop and its mask, whichever propagator cut them."""
+    def memorise(self, crop: Array, mask: Bools, place: Floats) -> Floats:
+        """The entry for a crop and its mask, whichever propagator cut them.
+
+        `place` is the crop's box, from 0 to 1 across the frame.
+        """

@@ -13,6 +13,8 @@ from pathlib import Path
 from pydantic import BaseModel, ValidationError
 
 from masktrail.errors import InputError, MasktrailError
+from masktrail.models.cache import cache_folder
+from masktrail.telemetry import no_hub_telemetry
 
 WEIGHTS = "weights.safetensors"
 MANIFEST = "weights.json"
@@ -49,13 +51,20 @@ def weights_file(folder: Path) -> Path:
             raise InputError(f"model folder {folder} has neither {WEIGHTS} nor {MANIFEST}")
         return path
     if not path.is_file():
-        path = _download(manifest, path)
+        fetched = fetched_file(folder)
+        path = fetched if fetched and fetched.is_file() else _download(manifest, path)
     if sha256_of(path) != manifest.sha256:
         raise MasktrailError(
             f"{path.resolve()} is not {manifest.file} of {manifest.repository}: "
             f"its SHA-256 should be {manifest.sha256}. Delete it and try again"
         )
     return path
+
+
+def fetched_file(folder: Path) -> Path | None:
+    """Where `masktrail fetch` keeps the checkpoint of a folder that names one on the hub."""
+    manifest = _read_manifest(folder)
+    return cache_folder() / "weights" / f"{manifest.sha256}.safetensors" if manifest else None
 
 
 def _read_manifest(folder: Path) -> Manifest | None:
@@ -73,16 +82,18 @@ def _download(manifest: Manifest, by_hand: Path) -> Path:
 
     place, revision = (manifest.repository, manifest.file), manifest.revision
     try:
-        if not isinstance(hub.try_to_load_from_cache(*place, revision=revision), str):
+        if isinstance(cached := hub.try_to_load_from_cache(*place, revision=revision), str):
+            return Path(cached)
+        with no_hub_telemetry():
             # Without a network this fails at once, where the download retries for half a minute.
             hub.get_hf_file_metadata(hub.hf_hub_url(*place, revision=revision))
             logger.info("Downloading the weights of %s (first use only)", manifest.repository)
-        return Path(hub.hf_hub_download(*place, revision=revision))
+            return Path(hub.hf_hub_download(*place, revision=revision))
     except Exception as error:  # the hub lets the errors of its HTTP library through
         raise MasktrailError(
             f"can't download {manifest.file} of {manifest.repository} from the Hugging Face hub "
             f"({type(error).__name__}). The first use needs the network, "
-            f"or a copy of that file at {by_hand}"
+            f"the cache of `masktrail fetch`, or a copy of that file at {by_hand}"
         ) from error
 
 

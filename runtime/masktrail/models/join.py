@@ -1,6 +1,6 @@
 """Put a checkpoint's weights into a graph that was shipped without them."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -60,15 +60,40 @@ def _fix_sizes(graph: GraphProto, sizes: Mapping[str, int]) -> None:
                 dimension.dim_value = sizes[dimension.dim_param]
 
 
+def _slice(
+    data: Array, starts: Array, ends: Array, axes: Array | None = None, steps: Array | None = None
+) -> Array:
+    parts = [slice(None)] * data.ndim
+    for index, axis in enumerate(range(len(starts)) if axes is None else axes):
+        parts[axis] = slice(starts[index], ends[index], 1 if steps is None else steps[index])
+    return data[tuple(parts)]
+
+
+def _reshape(data: Array, shape: Array, allowzero: int = 0) -> Array:
+    return data.reshape([n if n or allowzero else data.shape[i] for i, n in enumerate(shape)])
+
+
+# By these a graph derives a layer's weights from the checkpoint's.
+_ON_CONSTANTS: dict[str, Callable[..., Array]] = {
+    "Transpose": lambda data, perm=None: data.transpose(perm),
+    "Slice": _slice,
+    "Reshape": _reshape,
+    "Add": np.add,
+    "Mul": np.multiply,
+    "MatMul": np.matmul,
+}
+
+
 def _fold(graph: GraphProto, constants: dict[str, Array]) -> list[NodeProto]:
     """Leave each convolution and linear layer with its final weights, ready to be quantised."""
     readers = Readers(graph)
     folded: set[str] = set()
     nodes = []
     for node in graph.node:
-        if node.op_type == "Transpose" and node.input[0] in constants:
-            order = attributes_of(node).get("perm")
-            constants[node.output[0]] = constants[node.input[0]].transpose(order)
+        if node.op_type in _ON_CONSTANTS and all(name in constants for name in node.input):
+            operands = (constants[name] for name in node.input)
+            result = _ON_CONSTANTS[node.op_type](*operands, **attributes_of(node))
+            constants[node.output[0]] = np.asarray(result)
         elif node.op_type != "BatchNormalization" or node.output[0] not in folded:
             norm = readers.sole(node.output[0], "BatchNormalization")
             parameters = filter(None, node.input[1:])

@@ -44,7 +44,8 @@ class _View(_Body):
 
 class _Add(_Body):
     camera: str
-    box: tuple[FiniteFloat, FiniteFloat, FiniteFloat, FiniteFloat]
+    box: tuple[FiniteFloat, FiniteFloat, FiniteFloat, FiniteFloat] | None = None
+    points: list[list[FiniteFloat]] | None = None
 
 
 class _Remove(_Body):
@@ -139,7 +140,10 @@ class _Site:
 
     async def add(self, request: web.Request) -> web.Response:
         body = await _read(request, _Add)
-        return web.json_response({"id": await _done(self._channel(body.camera).add(body.box))})
+        if (body.box is None) == (body.points is None):
+            raise InputError("give either a box or points")
+        command = self._channel(body.camera).add(body.box, points=body.points)
+        return web.json_response({"id": await _done(command)})
 
     async def remove(self, request: web.Request) -> web.Response:
         body = await _read(request, _Remove)

@@ -16,7 +16,7 @@ export class Screen {
   #pointer = null; // in the frame's pixels
   #press = null;
 
-  // `actions` has follow(box) and click(object or undefined, pointer type).
+  // `actions` has follow(box) and click(object or undefined, pixel or null, pointer type).
   constructor(canvas, layers, actions) {
     this.#canvas = canvas;
     this.#context = canvas.getContext("2d", { alpha: false });
@@ -147,8 +147,14 @@ export class Screen {
 
   #finish({ pointerType }, actions) {
     if (this.#press?.dragged) actions.follow(this.#selection().map(Math.round), pointerType);
-    else if (this.#press) actions.click(this.#press.object, pointerType);
+    else if (this.#press) actions.click(this.#press.object, this.#pressedPixel(), pointerType);
     this.#press = null;
+  }
+
+  // Null beside the picture.
+  #pressedPixel() {
+    const pixel = this.#press.at.map(Math.floor);
+    return pixel.every((place, axis) => place >= 0 && place < this.#picture.size[axis]) ? pixel : null;
   }
 }
 

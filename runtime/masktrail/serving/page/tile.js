@@ -28,10 +28,11 @@ export class Tile {
     // In the grid, a finger scrolls and enlarges, and changes nothing by accident.
     const mayEdit = (pointerType) => pointerType !== "touch" || this.#isLarge;
     this.screen = new Screen(this.#part("canvas"), layers, {
-      follow: (box, pointerType) => mayEdit(pointerType) && this.#follow(box),
-      click: (object, pointerType) => {
+      follow: (box, pointerType) => mayEdit(pointerType) && this.#follow({ box }),
+      click: (object, pixel, pointerType) => {
         if (object && mayEdit(pointerType)) this.#drop(object);
         else if (!this.#isLarge) toggleEnlarged();
+        else if (pixel) this.#follow({ points: [pixel] });
       },
     });
     watcher.observe(this.element);
@@ -74,8 +75,8 @@ export class Tile {
     this.#part(".notice").hidden = live;
   }
 
-  #follow(box) {
-    this.#command("add", { box }, (id) => `Following object ${id}`);
+  #follow(prompt) {
+    this.#command("add", prompt, (id) => `Following object ${id}`);
   }
 
   #drop({ id, label }) {

@@ -1,0 +1,1 @@
+"""SAM 2.1 as a propagator."""
