@@ -1,7 +1,9 @@
 """The plain functions behind matching."""
 
 import numpy as np
+import pytest
 
+from masktrail.boxes import box_intersections, touching_pairs
 from masktrail.tracking.gate import MAX_PARTNERS, gate
 from masktrail.tracking.matching import assign
 
@@ -42,3 +44,12 @@ def test_the_gate_bounds_the_partners_and_keeps_the_best():
     passed = gated(range(20), range(20), gaps=[0] * 20)
     assert max(passed.sum(axis=0).max(), passed.sum(axis=1).max()) == MAX_PARTNERS
     assert passed.diagonal().all()
+
+
+@pytest.mark.parametrize("counts", [(0, 5), (5, 0), (40, 60)])
+def test_touching_pairs_are_those_that_share_an_area(counts):
+    random = np.random.default_rng(0)
+    corners = (random.uniform(0, 300, (count, 2)) for count in counts)
+    first, second = (np.hstack([low, low + random.uniform(1, 90, low.shape)]) for low in corners)
+    expected = box_intersections(first, second).nonzero()
+    assert np.array_equal(touching_pairs(first.T, second.T), expected)

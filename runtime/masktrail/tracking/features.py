@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from masktrail.arrays import Floats, Ints
+from masktrail.boxes import touching_pairs, true_cells
 from masktrail.detections import Detections
 from masktrail.tracking.context import CONTEXT_FEATURES, pair_context
 from masktrail.tracking.cues import Cues, similarities
@@ -88,7 +89,7 @@ def describe(
     other_class = ~class_fits(table, rows, detections)
     if np.count_nonzero(other_class):
         passed &= ~other_class | (overlaps[:count] >= OTHER_CLASS_IOU)
-    tracks, matched = passed.nonzero()
+    tracks, matched = true_cells(passed)
     pair_nodes = np.array([tracks, matched + count])
 
     errors = found.take(matched, axis=1) - guesses.take(tracks, axis=1)
@@ -164,30 +165,30 @@ def _track_features(table: TrackTable, history: Floats) -> Floats:
 def _place(features: Floats, both: Floats, areas: Floats, scores: Floats, width: float) -> Floats:
     """Fill 9 rows with how each node lies among the detections. Returns their IoU, as (N, D)."""
     count = len(areas) - len(scores)
-    low, high = both[16:18], both[18:20]
-    sides = np.minimum(high[:, count:, None], high[:, None])
-    sides -= np.maximum(low[:, count:, None], low[:, None])
-    np.maximum(sides, 0, out=sides)
-    shared = sides[0] * sides[1]
-    shares, overlaps = shared / areas, shared / (areas[count:, None] + areas - shared)
+    boxes, low, high = both[16:20], both[16:18], both[18:20]
+    nodes, found = touching_pairs(boxes, boxes[:, count:])
+    own, other = boxes.take(nodes, axis=1), boxes.take(found + count, axis=1)
+    sides = np.minimum(own[2:], other[2:]) - np.maximum(own[:2], other[:2])
+    shared, own_areas, other_scores = sides[0] * sides[1], areas[nodes], scores[found]
+    shares, overlaps = shared / own_areas, shared / (areas[found + count] + own_areas - shared)
 
     # Of two objects on the ground, the one whose box ends lower is nearer.
-    in_front = high[1, count:, None] > high[1] + 0.03 * both[3]
-    features[0] = (shares * in_front * (2 * scores[:, None])).max(axis=0, initial=0)
+    in_front = other[3] > own[3] + 0.03 * both[3][nodes]
+    np.maximum.at(features[0], nodes, (shares * in_front * (2 * other_scores)).astype(np.float32))
     features[1] = (both[3] - 2.4 * both[2]) / (both[3] + both[2] + 1e-9) * 2
     if width:
         margins = np.minimum(low[0], width - high[0]) / (both[2] + 1e-9)
         features[2] = np.minimum(np.maximum(0.5 - margins, 0), 2)
 
-    own = features[3:, count:]
-    stronger = 2.0 * (scores[:, None] > scores)
-    own[0] = 1
-    own[1] = scores * 4 - 3
-    own[2] = np.log(7.5 - 7.35 * scores)
-    own[3] = scores @ overlaps[:, count:] - scores
-    own[4] = (overlaps[:, count:] * stronger).max(axis=0, initial=0)
-    own[5] = (shares[:, count:] * stronger).max(axis=0, initial=0)
-    by_node: Floats = overlaps.T
+    by_node = np.zeros((len(areas), len(scores)))
+    by_node[nodes, found] = overlaps
+    features[3, count:] = 1
+    features[4, count:] = scores * 4 - 3
+    features[5, count:] = np.log(7.5 - 7.35 * scores)
+    features[6, count:] = by_node[count:].dot(scores) - scores
+    stronger = 2.0 * (other_scores > np.concatenate([np.full(count, np.inf), scores])[nodes])
+    np.maximum.at(features[7], nodes, (overlaps * stronger).astype(np.float32))
+    np.maximum.at(features[8], nodes, (shares * stronger).astype(np.float32))
     return by_node
 
 

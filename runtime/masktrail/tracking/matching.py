@@ -24,6 +24,7 @@ class Verdict:
     boxes: Floats  # (M, 4), where those objects are
     presence: Floats  # (T,), for an unpaired track: the expected IoU of its box with its object
     novelty: Floats  # (D,), the chance that a detection is an object that has no id
+    routine: bool = False  # it is known that no track is lost and none may start
 
 
 class Matcher(Protocol):

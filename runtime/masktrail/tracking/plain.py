@@ -6,12 +6,12 @@ from masktrail.arrays import Ints
 from masktrail.boxes import box_iou
 from masktrail.detections import Detections
 from masktrail.tracking import motion
-from masktrail.tracking.matching import OTHER_CLASS_IOU, Verdict, assign
+from masktrail.tracking.matching import OTHER_CLASS_IOU, Verdict
 from masktrail.tracking.settings import TrackSettings
 from masktrail.tracking.table import TrackTable
 
 _MIN_IOUS = np.array([0.55, OTHER_CLASS_IOU])  # for a lost track, and for a visible one
-_LEAD = 0.15  # in IoU, over every other track
+_LEAD = 0.25  # in IoU, over every other track
 _NEAR_IOU = 0.15
 _TRIAL_SPACING = 3  # the net judges a track on trial at every third detection
 _ERROR_WEIGHT = 17.0  # fitted to the true boxes of the training sets
@@ -21,23 +21,27 @@ def plain_verdict(
     table: TrackTable, rows: Ints, detections: Detections, settings: TrackSettings
 ) -> Verdict | None:
     """The matches by overlap, or None if the net must decide."""
+    if not len(rows) or not len(detections):
+        return None
     scores, visible = detections.scores, table.visible[rows]
     expected = table.boxes.take(rows, axis=0)
     overlaps = box_iou(expected, detections.boxes)
     claims = overlaps - _MIN_IOUS.take(visible)[:, None]
-    serious = claims > claims.max(axis=0, initial=_LEAD) - _LEAD
-    tracks, matched = assign(claims * serious * scores)
+    serious = claims > np.maximum.reduce(claims, initial=_LEAD) - _LEAD
+    tracks = np.logical_or.reduce(serious, axis=1).nonzero()[0]
+    matched = np.where(serious, claims * scores, -1.0).argmax(axis=1)[tracks]
     if np.count_nonzero(serious.take(matched, axis=1)) > len(matched):
         return None
+
     paired = rows[tracks]
     unclaimed = scores >= settings.start_score
-    unclaimed[matched[table.ids[paired] > 0]] = False
+    unclaimed[matched[table.ids[paired].nonzero()]] = False
     visible[tracks] = False
-    missed = np.count_nonzero(visible)
+    missed, newcomers = np.count_nonzero(visible), np.count_nonzero(unclaimed)
     if missed and np.count_nonzero(overlaps[visible & table.reported[rows]] > _NEAR_IOU):
         return None  # it may be covered, and still there
-    if np.count_nonzero(unclaimed):
-        # A weak newcomer only goes on trial, so the net need not see it unless it comes again.
+    if newcomers:
+        # A weak one only goes on trial, so the net need not see it unless it comes again.
         pressing = scores >= settings.sure_score
         pressing[matched] = table.hits[paired] % _TRIAL_SPACING == 1
         if missed or np.count_nonzero(unclaimed & pressing):
@@ -49,4 +53,5 @@ def plain_verdict(
     found = detections.boxes.take(matched, axis=0)
     weights = doubt / (doubt + _ERROR_WEIGHT * errors)
     blended = found + weights[:, None] * (expected.take(tracks, axis=0) - found)
-    return Verdict(tracks, matched, blended, np.zeros(len(rows)), np.zeros(len(scores)))
+    beliefs = np.zeros(len(rows)), np.zeros(len(scores))
+    return Verdict(tracks, matched, blended, *beliefs, routine=not (missed or newcomers))

@@ -139,6 +139,12 @@ class Tracks:
         if cues is not None:
             cues = cues[kept]
             fit_galleries(table, cues)
+        else:  # NumPy is slow to mix types
+            boxes, scores = (
+                detections.boxes.astype(np.float64),
+                detections.scores.astype(np.float64),
+            )
+            detections = Detections(boxes, scores, detections.classes)
 
         plain = None if cues is not None else self._glance(rows, detections)
         verdict = plain or self._matcher.match(table, rows, detections, cues)
@@ -146,6 +152,8 @@ class Tracks:
         table.misses[rows] += 1  # until `_confirm` finds otherwise
         self._confirm(paired, detections, verdict)
         table.keyframe_at[...] = table.time
+        if verdict.routine:
+            return Matches(paired, kept[verdict.detections], np.zeros(len(paired), bool))
         self._miss(rows, verdict)
         matches = self._admit(rows, detections, cues, verdict)
         if cues is not None:
