@@ -30,6 +30,7 @@ OPERATORS = {
     "QuantizeLinear", "ReduceL2", "ReduceMax", "ReduceMean", "ReduceSum", "Relu", "Reshape",
     "Resize", "Shape", "Sigmoid", "Slice", "Softmax", "Split", "Sub", "Transpose",
     "Exp", "GridSample", "TopK", "Unsqueeze",
+    "Cos", "Erf", "GatherND", "Max", "Pad", "Sin", "Squeeze",
 }  # fmt: skip
 
 gpu = None  # the GpuDouble in use
