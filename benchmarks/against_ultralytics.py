@@ -4,6 +4,7 @@ import json
 import os
 import sys
 from dataclasses import asdict, dataclass
+from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Annotated, Literal
@@ -19,7 +20,7 @@ from masktrail.sources.select import open_source
 from masktrail.sources.source import Source
 from measurement import Job, Measurement
 from peer import Peer, run_quietly
-from summary import Figures, cpu_name, markdown_table, summarise
+from summary import Figures, aligned, cpu_name, markdown_table, summarise
 
 HERE = Path(__file__).parent
 
@@ -27,27 +28,48 @@ HERE = Path(__file__).parent
 @dataclass(frozen=True)
 class Contender:
     title: str
-    model: Literal["default", "onnx", "pytorch"]
+    model: Literal["default", "onnx", "pytorch", "openvino", "int8"]
     peer_options: list[str] | None = None  # None for masktrail
+    settings: tuple[str, ...] = ()  # masktrail's
+    skips: bool = False  # as many frames as the detector of PACE does
 
 
+_PEER, _BYTETRACK = "Ultralytics + ByteTrack", ["bytetrack.yaml"]
 CONTENDERS = {
     "yolo": Contender("masktrail, YOLOv8n", "onnx"),
-    "peer-onnx": Contender("Ultralytics + ByteTrack, ONNX Runtime", "onnx", ["bytetrack.yaml"]),
+    "peer-onnx": Contender(f"{_PEER}, ONNX Runtime", "onnx", _BYTETRACK),
     "default": Contender("masktrail, default detector", "default"),
-    "peer-pytorch": Contender("Ultralytics + ByteTrack, PyTorch", "pytorch", ["bytetrack.yaml"]),
+    "yolo-openvino": Contender(
+        "masktrail, YOLOv8n, OpenVINO", "onnx", settings=("backend=openvino",)
+    ),
+    "peer-openvino": Contender(f"{_PEER}, OpenVINO", "openvino", _BYTETRACK),
+    "peer-int8": Contender(f"{_PEER}, OpenVINO INT8", "int8", _BYTETRACK),
+    "yolo-every": Contender(
+        "masktrail, YOLOv8n on every frame", "onnx", settings=("keyframes.every=1",)
+    ),
+    "peer-skip": Contender(f"{_PEER}, ONNX Runtime, skipping", "onnx", _BYTETRACK, skips=True),
+    "peer-int8-skip": Contender(
+        f"{_PEER}, OpenVINO INT8, skipping", "int8", _BYTETRACK, skips=True
+    ),
+    "peer-pytorch": Contender(f"{_PEER}, PyTorch", "pytorch", _BYTETRACK),
     "peer-default": Contender("Ultralytics' default tracker, PyTorch", "pytorch", []),
 }
-RIVALS = {"yolo": "peer-onnx", "default": "peer-pytorch"}
+USUAL = ",".join(name for name, each in CONTENDERS.items() if each.model != "pytorch")
+PACE = "yolo"
+# What is compared: the fastest of these, with this peer; and the ratio that is aimed for.
+RATIOS = [
+    ("YOLOv8n, ONNX Runtime", ["yolo"], "peer-onnx", 3),
+    ("YOLOv8n, the faster back end", ["yolo", "yolo-openvino"], "peer-openvino", 2),
+    ("default detector", ["default"], "peer-onnx", 2),
+]
+POOLED = "pooled"
 
 
 def compare(
     folders: Annotated[
         list[Path], Argument(help="MOTChallenge sequences with one video each, or their parent.")
     ],
-    contenders: Annotated[
-        str, Option(help=f"Some of {', '.join(CONTENDERS)}.")
-    ] = "yolo,peer-onnx,default,peer-pytorch",
+    contenders: Annotated[str, Option(help=f"Some of {', '.join(CONTENDERS)}.")] = USUAL,
     rounds: Annotated[int, Option(min=1, help="The figures are medians over these.")] = 1,
     max_frames: MaxFramesOption = None,
     settings: SetOption = None,
@@ -59,26 +81,38 @@ def compare(
     ] = None,
     cache: Annotated[Path, Option(help="Keeps the peer and its weights.")] = Path("runs/peer"),
     save_json: Annotated[Path | None, Option(help="Also write the figures here.")] = None,
+    save_plot: Annotated[Path | None, Option(help="Draw HOTA against FPS in this PNG.")] = None,
+    calibration: Annotated[
+        Path | None,
+        Option(exists=True, file_okay=False, help="Images for the peer's first INT8 export."),
+    ] = None,
 ) -> None:
     """Run the trackers in turns, each in a new process, and score the very runs that were timed."""
     names = contenders.split(",")
     if unknown := set(names) - set(CONTENDERS):
         raise InputError(f"unknown contender {unknown.pop()!r}; use {', '.join(CONTENDERS)}")
     import_trackeval()
+    if any(CONTENDERS[name].skips for name in names) and PACE not in names:
+        raise InputError(f"a peer that skips frames needs the contender {PACE}, to follow its pace")
+    names.sort(key=lambda name: CONTENDERS[name].skips)
+    if save_plot:
+        from plot import save_hota_against_fps  # now, so that no run is lost for want of matplotlib
     sources = _open_sequences(folders, max_frames)
     peer = Peer(cache, peer_python)
+    models = {
+        (name, folder): _model(CONTENDERS[name], source, peer, onnx, calibration)
+        for name in names
+        for folder, source in sources.items()
+    }
 
-    def measure(contender: Contender, source: Source, frames: int) -> Measurement:
-        assert source.size is not None
-        if contender.model == "onnx":
-            model = str(onnx or peer.onnx_file(source.size))
-        else:
-            model = str(peer.weights) if contender.model == "pytorch" else ""
+    def measure(name: str, folder: Path, frames: int, spacing: float = 1) -> Measurement:
+        contender, source = CONTENDERS[name], sources[folder]
         is_peer = contender.peer_options is not None
-        options = (contender.peer_options if is_peer else settings) or []
+        options = contender.peer_options if is_peer else [*(settings or []), *contender.settings]
         with TemporaryDirectory() as scratch:
-            report = str(Path(scratch, "report.json"))
-            job = Job(str(source.paths[0]), source.frame_rate, frames, model, options, report)
+            report, video = str(Path(scratch, "report.json")), str(source.paths[0])
+            model = models[name, folder]
+            job = Job(video, source.frame_rate, frames, model, options or [], report, spacing)
             if is_peer:
                 peer.run(HERE / "run_ultralytics.py", job.as_argument())
             else:
@@ -86,20 +120,28 @@ def compare(
             return Measurement.load(report)
 
     # masktrail's first use downloads and converts models, which would count towards peak memory.
-    for name in RIVALS.keys() & names:
-        for source in {source.size: source for source in sources.values()}.values():
-            measure(CONTENDERS[name], source, frames=1)
+    firsts = {(name, model): folder for (name, folder), model in models.items()}
+    for (name, _), folder in firsts.items():
+        if CONTENDERS[name].peer_options is None:
+            measure(name, folder, frames=1)
     results: dict[str, list[dict[Path, Measurement]]] = {
         name: [{} for _ in range(rounds)] for name in names
     }
-    for turn in range(rounds):
-        for folder, source in sources.items():
-            for name in names:
-                print(f"round {turn + 1}: {source.name}: {name}", file=sys.stderr)
-                frames = max_frames or sys.maxsize
-                results[name][turn][folder] = measure(CONTENDERS[name], source, frames)
+    for turn, folder, name in product(range(rounds), sources, names):
+        print(f"round {turn + 1}: {sources[folder].name}: {name}", file=sys.stderr)
+        spacing = results[PACE][turn][folder].spacing if CONTENDERS[name].skips else 1
+        results[name][turn][folder] = measure(name, folder, max_frames or sys.maxsize, spacing)
 
-    figures = {name: summarise(results[name], max_frames) for name in names}
+    groups = {source.name: [folder] for folder, source in sources.items()}
+    if len(sources) > 1:
+        groups[POOLED] = list(sources)
+    figures = {
+        group: {
+            name: summarise([{f: turn[f] for f in members} for turn in results[name]], max_frames)
+            for name in names
+        }
+        for group, members in groups.items()
+    }
     frames = sum(len(run.intervals) for run in results[names[0]][0].values())
     setup = (
         f"{', '.join(source.name for source in sources.values())}: {frames} frames, people only. "
@@ -107,8 +149,27 @@ def compare(
     )
     _show(setup, figures)
     if save_json:
-        record = {"setup": setup} | {name: asdict(each) for name, each in figures.items()}
-        save_json.write_text(json.dumps(record, indent=2) + "\n")
+        record = {"setup": setup, "figures": figures}
+        save_json.write_text(json.dumps(record, indent=2, default=asdict) + "\n")
+    if save_plot:
+        panels = {group: _titled(each) for group, each in figures.items() if group != POOLED}
+        save_hota_against_fps(panels, cpu_name(), save_plot)
+
+
+def _model(
+    contender: Contender, source: Source, peer: Peer, onnx: Path | None, calibration: Path | None
+) -> str:
+    assert source.size is not None
+    match contender.model:
+        case "onnx":
+            return str(onnx or peer.onnx_file(source.size))
+        case "openvino":
+            return str(peer.openvino_folder(source.size))
+        case "int8":
+            return str(peer.int8_folder(source.size, calibration))
+        case "pytorch":
+            return str(peer.weights)
+    return ""
 
 
 def _open_sequences(folders: list[Path], max_frames: int | None) -> dict[Path, Source]:
@@ -124,14 +185,26 @@ def _open_sequences(folders: list[Path], max_frames: int | None) -> dict[Path, S
     return sources
 
 
-def _show(setup: str, figures: dict[str, Figures]) -> None:
-    print(setup, end="\n\n")
-    print(markdown_table({CONTENDERS[name].title: each for name, each in figures.items()}))
-    print()
-    for ours, theirs in RIVALS.items():
-        if ours in figures and theirs in figures:
-            ratio = figures[ours].fps / figures[theirs].fps
-            print(f"{CONTENDERS[ours].title}: {ratio:.2f} x the FPS of {CONTENDERS[theirs].title}")
+def _titled(figures: dict[str, Figures]) -> dict[str, Figures]:
+    return {each.title: figures[name] for name, each in CONTENDERS.items() if name in figures}
+
+
+def _show(setup: str, figures: dict[str, dict[str, Figures]]) -> None:
+    print(setup)
+    for group, each in figures.items():
+        print(f"\n{group}\n\n{markdown_table(_titled(each))}")
+    rows = [["masktrail, with masks", "against, boxes only", "target", *figures]]
+    ran = next(iter(figures.values())).keys()
+    for title, ours, theirs, target in RATIOS:
+        if ran & ours and theirs in ran:
+            ratios = [
+                max(each[name].fps for name in ran & ours) / each[theirs].fps
+                for each in figures.values()
+            ]
+            cells = [f"{target} x", *(f"{ratio:.2f} x" for ratio in ratios)]
+            rows.append([title, CONTENDERS[theirs].title, *cells])
+    if len(rows) > 1:
+        print(f"\nRatios of FPS\n\n{aligned(rows)}")
 
 
 if __name__ == "__main__":

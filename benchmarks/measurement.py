@@ -21,6 +21,7 @@ class Job:
     model: str  # a weights file; empty for masktrail's default detector
     options: list[str]  # masktrail's KEY=VALUE settings, or the peer's tracker file
     report: str  # where the measurement goes
+    spacing: float = 1  # frames for each one that the peer looks at
 
     def as_argument(self) -> str:
         return json.dumps(asdict(self))
@@ -38,6 +39,11 @@ class Measurement:
     intervals: list[float] = field(default_factory=list)  # seconds from one result to the next
     latencies: list[float] = field(default_factory=list)  # from reading a frame to its result
     rows: list[Row] = field(default_factory=list)  # frame from 1, id, left, top, width, height
+
+    @property
+    def spacing(self) -> float:
+        """Frames for each run of the detector."""
+        return len(self.intervals) / max(self.keyframes, 1)
 
     def time(self, frames: Iterable[list[Row]]) -> None:
         """Consume a lazy run, which opens and decodes its video as it goes."""

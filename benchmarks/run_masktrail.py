@@ -9,6 +9,7 @@ import numpy as np
 
 from masktrail import Tracker
 from masktrail.config import parse_overrides
+from masktrail.detectors.yolo import YoloDetector
 from masktrail.frame import Frame
 from masktrail.sources.select import open_source
 from measurement import WARM_UP_FRAMES, Job, Measurement, Row
@@ -35,11 +36,16 @@ def main(job: Job) -> None:
     with Tracker(classes=["person"], detector=job.model or None, settings=settings) as tracker:
         list(tracker.run(islice(frames(), WARM_UP_FRAMES)))
         tracker.reset()
-        precision = tracker.backend.precision
-        # A YOLO file runs as it is, so both trackers run the same detector.
-        measurement = Measurement(f"fp32, masks {precision}" if job.model else precision)
+        measurement = Measurement(_precision(tracker))
         measurement.time(objects())
     measurement.save(job.report)
+
+
+def _precision(tracker: Tracker) -> str:
+    masks, detector = tracker.backend.precision, tracker.parts.detector
+    if masks == "int8" and isinstance(detector, YoloDetector) and not detector.in_int8:
+        return "fp32, masks int8"
+    return masks
 
 
 if __name__ == "__main__":

@@ -67,12 +67,21 @@ def markdown_table(figures: Mapping[str, Figures]) -> str:
                 f"{each.peak_megabytes:.0f}",
             ]
         )
+    return aligned(rows)
+
+
+def aligned(rows: list[list[str]]) -> str:
+    """A Markdown table, whose heads are the first row."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    rows.insert(1, ["-" * width for width in widths])
+    rows = [rows[0], ["-" * width for width in widths], *rows[1:]]
     return "\n".join(f"| {' | '.join(map(str.ljust, row, widths))} |" for row in rows)
 
 
 def cpu_name() -> str:
     info = Path("/proc/cpuinfo")
     named = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
-    return named[1] if named else platform.processor() or platform.machine()
+    if not named:
+        return platform.processor() or platform.machine()
+    # A virtual machine's name says little, and these decide what INT8 gains.
+    flags = re.findall(r"\b(avx2|avx_vnni|avx512_vnni|avx512_bf16|amx_int8)\b", info.read_text())
+    return f"{named[1]} ({', '.join(sorted(set(flags)))})" if flags else named[1]
