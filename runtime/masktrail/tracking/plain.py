@@ -13,6 +13,7 @@ from masktrail.tracking.table import TrackTable
 _MIN_IOUS = np.array([0.55, OTHER_CLASS_IOU])  # for a lost track, and for a visible one
 _LEAD = 0.25  # in IoU, over every other track
 _NEAR_IOU = 0.15
+_JUST_LOST = 0.5  # seconds
 _TRIAL_SPACING = 3  # the net judges a track on trial at every third detection
 _ERROR_WEIGHT = 17.0  # fitted to the true boxes of the training sets
 
@@ -26,10 +27,10 @@ def plain_verdict(
     scores, visible = detections.scores, table.visible[rows]
     expected = table.boxes.take(rows, axis=0)
     overlaps = box_iou(expected, detections.boxes)
-    claims = overlaps - _MIN_IOUS.take(visible)[:, None]
-    serious = claims > np.maximum.reduce(claims, initial=_LEAD) - _LEAD
-    tracks = np.logical_or.reduce(serious, axis=1).nonzero()[0]
-    matched = np.where(serious, claims * scores, -1.0).argmax(axis=1)[tracks]
+    serious = overlaps > np.maximum.reduce(overlaps) - _LEAD
+    claims = (overlaps - _MIN_IOUS.take(visible)[:, None]) * serious * scores
+    tracks = (np.maximum.reduce(claims, axis=1) > 0).nonzero()[0]
+    matched = claims.argmax(axis=1)[tracks]
     if np.count_nonzero(serious.take(matched, axis=1)) > len(matched):
         return None
 
@@ -40,6 +41,13 @@ def plain_verdict(
     missed, newcomers = np.count_nonzero(visible), np.count_nonzero(unclaimed)
     if missed and np.count_nonzero(overlaps[visible & table.reported[rows]] > _NEAR_IOU):
         return None  # it may be covered, and still there
+    just_lost = float(table.time) - table.detected_at[rows] < _JUST_LOST
+    just_lost[tracks] = False
+    if np.count_nonzero(just_lost):
+        glimpses = overlaps[just_lost & (table.ids[rows] > 0)] > _NEAR_IOU
+        glimpses[:, matched] = False
+        if np.count_nonzero(glimpses):
+            return None  # a poor detection may be all that shows of it
     if newcomers:
         # A weak one only goes on trial, so the net need not see it unless it comes again.
         pressing = scores >= settings.sure_score
