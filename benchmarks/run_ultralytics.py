@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import closing
+from importlib import import_module
 from itertools import islice
 from typing import Any
 
@@ -62,9 +63,8 @@ def _precision(model: str) -> str:
         return "fp32"
     if "_int8_" in model:
         return "int8"
-    import openvino  # it takes bfloat16 where the CPU has it
-
-    hint = openvino.Core().get_property("CPU", "INFERENCE_PRECISION_HINT")
+    # It takes bfloat16 where the CPU has it.
+    hint = import_module("openvino").Core().get_property("CPU", "INFERENCE_PRECISION_HINT")
     return str(hint.get_type_name()).replace("f32", "fp32")
 
 

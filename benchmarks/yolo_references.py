@@ -20,6 +20,8 @@ SIZE = 320
 # An architecture, whether the real weights fit its boxes, and the options of its export.
 KINDS: dict[str, tuple[str, bool, dict[str, Any]]] = {
     "yolov8n": ("yolov8n", True, {"dynamic": True}),
+    "yolov8n-opset12": ("yolov8n", True, {"dynamic": True, "opset": 12}),
+    "yolo11n": ("yolo11n", False, {"dynamic": True}),
     "yolov8n-nms": ("yolov8n", True, {"nms": True, "conf": 0.1}),
     "yolov8n-seg": ("yolov8n-seg", True, {"dynamic": True}),
     "yolov8n-seg-nms": ("yolov8n-seg", True, {"nms": True, "conf": 0.1}),

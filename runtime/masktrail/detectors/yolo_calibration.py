@@ -25,7 +25,7 @@ def pictures(path: Path) -> list[Image]:
     strip = np.asarray(cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR), np.uint8)
     side = strip.shape[1]
     whole = strip.reshape(-1, side, side, 3)
-    found = list(whole)
+    found: list[Array] = list(whole)
     for across in (2, 3, 4):
         tiles = whole[np.arange(across**2).reshape(across, across) % len(whole)]
         mosaic = np.vstack([np.hstack(list(row)) for row in tiles])

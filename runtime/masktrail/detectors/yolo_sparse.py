@@ -26,7 +26,8 @@ class SparseYolo:
     def find(self, canvas: Image, wanted: Bools, floor: float = _LOWEST_LOGIT) -> Detections:
         """Every cell whose best class is wanted, with its box in the canvas's pixels."""
         maps = self.trunk.run(trunk_input(canvas))
-        inputs, places, logits = {}, [], []
+        inputs: dict[str, Array] = {}
+        places, logits = [], []
         for level in range(len(self.boxes.outputs)):
             scored, features = maps[f"logits{level}"][0], maps[f"features{level}"][0]
             rows, columns = _chosen_cells(scored, wanted, floor)
@@ -64,7 +65,8 @@ def _patches(features: Floats, rows: Ints, columns: Ints) -> tuple[Floats, Ints]
     def around(rows: Ints, columns: Ints) -> Ints:
         down, across = rows[:, None] + _DOWN, columns[:, None] + _ACROSS
         inside = (down >= 0) & (down < height) & (across >= 0) & (across < width)
-        return np.where(inside, down * width + across, height * width)
+        cells: Ints = np.where(inside, down * width + across, height * width)
+        return cells
 
     near = around(rows, columns)
     neighbours = np.unique(near[near < height * width])

@@ -35,9 +35,10 @@ class Agreement(BaseModel):
         # What holds for COCO's people and cars was measured to hold for its other classes.
         groups = {"objects": drifts}
         if tuple(labels) != COCO_LABELS:
-            groups = {repr(labels[i]): drifts[classes == i] for i in np.flatnonzero(wanted)}
+            tracked = np.flatnonzero(wanted).tolist()
+            groups = {repr(labels[index]): drifts[classes == index] for index in tracked}
         for name, group in groups.items():
-            if len(group) < 2 * _FEWEST_OBJECTS:
+            if len(group) < 2 * _FEWEST_OBJECTS:  # each counts from both sides
                 return f"the trial pictures show too few {name} to check INT8 on"
             alike = np.abs(group) <= _SAME_SCORE
             if alike.mean() < _LEAST_AGREEMENT:
