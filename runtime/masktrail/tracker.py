@@ -297,6 +297,7 @@ class Tracker:
             origins=[item.origin if item else "detected" for item in chosen],
             qualities=np.array([item.quality if item else 0 for item in chosen], np.float32),
             events=changes.events,
+            overflow=changes.overflow,
             keyframe=keyframe,
             image=frame.image,
             patches=patches,

@@ -141,7 +141,7 @@ class CropStm:
                     candidates[place] = Taken.of(rough, masks[place])
         return candidates
 
-    def memorise(self, crop: Array, mask: Bools, place: Floats | None = None) -> Floats:
+    def memorise(self, crop: Array, mask: Bools, place: Floats) -> Floats:
         priors = mask[None, None].view(np.uint8)
         entry: Floats = self._memorise.run({"crops": crop[None], "priors": priors})["entry"][0]
         return entry

@@ -3,6 +3,7 @@
 import numpy as np
 
 from masktrail.class_names import ClassNames
+from masktrail.masks.crops import windows_around
 from masktrail.patch import Patch
 from masktrail.state.record import Record
 
@@ -23,6 +24,10 @@ def _from_version_1(record: Record) -> None:
     masks["shown"] = {str(row): vars(Patch.around(owners == row + 1)) for row in rows}
     for own in masks["objects"].values():
         own["shortcuts"] = {"looked_at": -np.inf, "source": None}
+        # Only the last box is known, so every picture is taken to have been cut there.
+        place = windows_around(own["last_box"][None])[0] / np.tile(masks["size"][::-1], 2)
+        for picture in own["memory"]["album"].values():
+            picture["place"] = place
 
 
 MIGRATIONS = [_from_version_1]
