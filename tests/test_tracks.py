@@ -315,7 +315,7 @@ class CountedNet:
     ("rows", "asks"),
     [
         ([person(12), person(52), person(302)], False),
-        ([person(12), person(52), person(302), person(14, 0.3), person(500, 0.55)], False),
+        ([person(12), person(52), person(302), person(14, 0.3), person(500, 0.45)], False),
         ([person(12), person(52)], False),  # one is missed in the open
         ([person(25), person(302)], True),  # one may be covered
         ([person(12), person(52), person(350, 0.55)], True),  # one may have jumped

@@ -6,15 +6,13 @@ from masktrail.arrays import Ints
 from masktrail.boxes import box_iou
 from masktrail.detections import Detections
 from masktrail.tracking import motion
-from masktrail.tracking.matching import OTHER_CLASS_IOU, Verdict
+from masktrail.tracking.matching import Verdict
 from masktrail.tracking.settings import TrackSettings
 from masktrail.tracking.table import TrackTable
 
-_MIN_IOUS = np.array([0.55, OTHER_CLASS_IOU])  # for a lost track, and for a visible one
+_MIN_IOUS = np.array([0.7, 0.5])  # for a lost track, and for a visible one
 _LEAD = 0.25  # in IoU, over every other track
 _NEAR_IOU = 0.15
-_JUST_LOST = 0.5  # seconds
-_TRIAL_SPACING = 3  # the net judges a track on trial at every third detection
 _ERROR_WEIGHT = 17.0  # fitted to the true boxes of the training sets
 
 
@@ -37,22 +35,15 @@ def plain_verdict(
     paired = rows[tracks]
     unclaimed = scores >= settings.start_score
     unclaimed[matched[table.ids[paired].nonzero()]] = False
-    visible[tracks] = False
-    missed, newcomers = np.count_nonzero(visible), np.count_nonzero(unclaimed)
-    if missed and np.count_nonzero(overlaps[visible & table.reported[rows]] > _NEAR_IOU):
-        return None  # it may be covered, and still there
-    just_lost = float(table.time) - table.detected_at[rows] < _JUST_LOST
-    just_lost[tracks] = False
-    if np.count_nonzero(just_lost):
-        glimpses = overlaps[just_lost & (table.ids[rows] > 0)] > _NEAR_IOU
-        glimpses[:, matched] = False
-        if np.count_nonzero(glimpses):
-            return None  # a poor detection may be all that shows of it
-    if newcomers:
-        # A weak one only goes on trial, so the net need not see it unless it comes again.
-        pressing = scores >= settings.sure_score
-        pressing[matched] = table.hits[paired] % _TRIAL_SPACING == 1
-        if missed or np.count_nonzero(unclaimed & pressing):
+    if np.count_nonzero(unclaimed):
+        return None
+    if len(tracks) < len(rows):
+        # A track that is missed may be covered, and a lost one may show as a poor, spare box.
+        taken = np.zeros(len(scores), bool)
+        taken[matched] = True
+        near = (overlaps > _NEAR_IOU) & (visible[:, None] | ~taken)
+        near[tracks] = False
+        if np.count_nonzero(near[table.ids[rows] > 0]):
             return None
 
     # The weaker a detection, and the steadier its track, the more the prediction counts.
@@ -61,5 +52,7 @@ def plain_verdict(
     found = detections.boxes.take(matched, axis=0)
     weights = doubt / (doubt + _ERROR_WEIGHT * errors)
     blended = found + weights[:, None] * (expected.take(tracks, axis=0) - found)
+    visible[tracks] = False
+    routine = not np.count_nonzero(visible)
     beliefs = np.zeros(len(rows)), np.zeros(len(scores))
-    return Verdict(tracks, matched, blended, *beliefs, routine=not (missed or newcomers))
+    return Verdict(tracks, matched, blended, *beliefs, routine=routine)
