@@ -38,7 +38,12 @@ from test_detectors import NAMES, RED, write_yolo
 
 DOUBLES = [f"{name} double" for name in GPU_BACKENDS]
 REAL = [pytest.param(name, marks=pytest.mark.gpu) for name in GPU_BACKENDS]
-SETTINGS = {"precision": "fp32", "masks.detail": 0.9, "tracks.max_objects": 16}
+SETTINGS = {
+    "precision": "fp32",
+    "masks.detail": 0.9,
+    "masks.flow_tolerance": 0,  # so that the network runs on every frame
+    "tracks.max_objects": 16,
+}
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -492,9 +497,9 @@ def test_an_output_whose_size_depends_on_the_data_is_refused(gpu, model, monkeyp
 
 def test_an_operator_that_tensorrt_refuses_is_named(gpu, model):
     changed = onnx.load(model)
-    changed.graph.node[2].op_type = "Max"
+    changed.graph.node[2].op_type = "Min"
     onnx.save(changed, model)
-    with pytest.raises(MasktrailError, match=r"can't read .*sum\.onnx: Max is not allowed"):
+    with pytest.raises(MasktrailError, match=r"can't read .*sum\.onnx: Min is not allowed"):
         builds(gpu, model)
 
 
