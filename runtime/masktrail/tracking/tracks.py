@@ -140,11 +140,11 @@ class Tracks:
             cues = cues[kept]
             fit_galleries(table, cues)
         else:  # NumPy is slow to mix types
-            boxes, scores = (
+            detections = Detections(
                 detections.boxes.astype(np.float64),
                 detections.scores.astype(np.float64),
+                detections.classes,
             )
-            detections = Detections(boxes, scores, detections.classes)
 
         plain = None if cues is not None else self._glance(rows, detections)
         verdict = plain or self._matcher.match(table, rows, detections, cues)
