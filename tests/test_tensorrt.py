@@ -29,6 +29,9 @@ from masktrail.detectors.detr import DEFAULT_SIZE, network_input
 from masktrail.errors import MasktrailError
 from masktrail.masks.crop_stm import CropStm
 from masktrail.masks.crops import CROP_SIZES
+from masktrail.masks.propagator_settings import PropagatorSettings
+from masktrail.masks.sam.origins import GRAPHS
+from masktrail.masks.sam.propagator import Sam
 from masktrail.models.half import halve
 from masktrail.models.join import join
 from masktrail.models.store import SHIPPED, load_graph
@@ -51,7 +54,7 @@ def in_a_process(function, *arguments):
         return pool.submit(function, *arguments).result()
 
 
-def build_every_engine(precision):
+def build_engines(precision, load):
     """What the back end would build, each with the size of the engine that TensorRT-RTX made."""
     patch, built = pytest.MonkeyPatch(), {}
 
@@ -61,20 +64,35 @@ def build_every_engine(precision):
 
     gpu_double.install(patch)
     patch.setattr(engines.TensorRt, "compile", build)
-    backend = open_backend("tensorrt", precision)
+    load(open_backend("tensorrt", precision))
+    return built
+
+
+def load_the_default_models(backend):
     CropStm(backend, SHIPPED / "stm", 1).prepare(slots=4)
     shapes = {"crops": (2, 128, 128, 3), "priors": (2, 1, 128, 128)}
     load_graph(backend, SHIPPED / "stm", "memorise").prepare(shapes)
     image = network_input(np.zeros((1080, 1920, 3), np.uint8), DEFAULT_SIZE)
     load_graph(backend, SHIPPED / "detr", "detr").prepare({"image": image.shape})
-    return built
+
+
+def load_sam(backend):
+    Sam(backend, SHIPPED / "sam", PropagatorSettings(), 1).prepare(slots=4)
 
 
 @needs(RTX)
 @pytest.mark.parametrize("precision", ["fp32", "fp16", "int8"])
 def test_every_graph_builds_an_engine(precision):
-    built = in_a_process(build_every_engine, precision)
+    built = in_a_process(build_engines, precision, load_the_default_models)
     assert len(built) == 2 * len(CROP_SIZES) + 2
+    assert min(built.values()) > 1 << 20
+
+
+@needs(RTX)
+def test_each_of_sams_graphs_builds_an_engine():
+    """Its INT8 is for linear layers, which a GPU runs in FP16 under either precision."""
+    built = in_a_process(build_engines, "fp16", load_sam)
+    assert sorted(name.split()[0] for name in built) == sorted(GRAPHS)
     assert min(built.values()) > 1 << 20
 
 

@@ -5,7 +5,6 @@ import math
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from masktrail.masks.propagator_settings import LARGEST_SIZE
 from masktrail.masks.sam.windows import CELL
@@ -34,7 +33,7 @@ def fourier_code(shares: Tensor, rates: Tensor) -> Tensor:
 def rotary_code(cells: Tensor) -> tuple[Tensor, Tensor]:
     """Cosines and sines, looked up in tables."""
     rows = cells.long()
-    cos, sin = (functional.embedding(rows, constant(wave(_ANGLES))) for wave in (np.cos, np.sin))
+    cos, sin = (constant(wave(_ANGLES))[rows] for wave in (np.cos, np.sin))
     return cos.flatten(-2), sin.flatten(-2)
 
 

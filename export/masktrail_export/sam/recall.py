@@ -47,11 +47,11 @@ def recall(
 
 def _memory_codes(sam: Any, places: Tensor, side: Tensor, ages: Tensor) -> Tensor:
     """An age is in frames, from 1. The first slot holds the entry that a prompt made."""
-    table = sam.memory_temporal_positional_encoding.flatten(1)
+    table = sam.memory_temporal_positional_encoding[:, 0]
     first = (1 - torch.arange(ages.shape[1]).float()).relu()
     ranks = first * (len(table) - 1) + (1 - first) * (ages.clamp(1, len(table) - 1) - 1)
     of_cells = sine_code(places[:, :, POINTER_ROWS:], side[..., None, None], FEATURES)
-    of_cells = of_cells + functional.embedding(ranks.long(), table)[:, :, None]
+    of_cells = of_cells + table[ranks.long()]
 
     half = sam.hidden_dim // 2
     rates = constant([_POINTER_BASE ** (-2 * (index // 2) / half) for index in range(half)])

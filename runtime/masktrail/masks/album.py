@@ -2,8 +2,6 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
 from masktrail.arrays import Array, Bools, Floats, Ints
 from masktrail.masks.candidate import Candidate
 from masktrail.state.record import Record
@@ -12,7 +10,7 @@ from masktrail.state.record import Record
 class Picture(NamedTuple):
     crop: Array
     mask: Bools
-    place: Floats = np.array([0.3, 0.3, 0.7, 0.7])  # of the crop, from 0 to 1 across the frame
+    place: Floats  # of the crop, from 0 to 1 across the frame
 
 
 class Album:

@@ -13,7 +13,6 @@ from masktrail.masks.sam.windows import CELL, Window
 from masktrail.patch import Patch
 
 _STABLE_SHARE, _STABLE_LOGIT = 0.98, 0.05  # as in SAM 2.1's configuration
-_NEARLY_AS_GOOD = 0.75  # of the best quality
 _LARGEST_THING = 0.5  # of the frame
 
 
@@ -55,9 +54,9 @@ def unambiguous(guesses: Guesses) -> Reading:
 
 
 def widest(guesses: Guesses) -> Reading:
-    """For one point. Whoever clicks on a shirt wants to follow the person."""
-    shares, quality = (guesses.logits[1:] > 0).mean(axis=(1, 2)), guesses.quality[1:]
-    fitting = (quality >= _NEARLY_AS_GOOD * quality.max()) & (shares < _LARGEST_THING)
+    """For one point. Whoever clicks on a shirt wants the person, though SAM is less sure."""
+    shares = (guesses.logits[1:] > 0).mean(axis=(1, 2))
+    fitting = shares < _LARGEST_THING
     if not fitting.any():
         return surest(guesses)
     return _reading(guesses, 1 + int((shares * fitting).argmax()))
