@@ -21,8 +21,9 @@ from typer import Exit
 import gpu_double
 from masktrail import Tracker
 from masktrail.backends import select
+from masktrail.backends.base import UnavailableError
 from masktrail.backends.gpu import cuda_provider, engines
-from masktrail.backends.gpu.device import OutOfMemoryError, UnavailableError, gpu_failure
+from masktrail.backends.gpu.device import OutOfMemoryError, gpu_failure
 from masktrail.backends.gpu.lane import Lane
 from masktrail.backends.select import GPU_BACKENDS, open_backend
 from masktrail.boxes import box_iou
@@ -359,6 +360,18 @@ def test_a_dropped_tracker_frees_the_gpu_at_once(gpu):
     results = list(follow_balls(tracker, range(2)))
     del tracker
     assert (len(results), gpu.memory, list(gpu.alive)) == (2, {}, [])
+
+
+def test_only_a_crowd_makes_the_bank_take_more_of_the_gpu(gpu):
+    bank, row_size = open_backend("tensorrt").allocate(320, 2, (4, 64)), 2 * 4 * 64 * 4
+    assert sum(map(len, gpu.memory.values())) == 128 * row_size
+    rows = [0, 127, 319, 128]
+    for row in rows:
+        bank.write(row, [0, 1], np.full((4, 64), row, np.float32))
+    assert sum(map(len, gpu.memory.values())) == 320 * row_size
+    assert (rows == np.asarray(bank.read(np.array(rows), 4)).T).all()
+    bank.close()
+    assert gpu.memory == {}
 
 
 def test_the_detector_has_its_own_stream(gpu, model):

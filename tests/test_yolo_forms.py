@@ -10,7 +10,7 @@ import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
-from masktrail.backends.gpu.device import UnavailableError
+from masktrail.backends.base import UnavailableError
 from masktrail.backends.select import open_backend
 from masktrail.boxes import box_iou
 from masktrail.detectors.labels import COCO_LABELS

@@ -6,12 +6,17 @@ from pathlib import Path
 from typing import Any, Literal, Protocol
 
 from masktrail.arrays import Array, Ints
+from masktrail.errors import InputError
 
 # "int8-qdq" is what "int8" means on a GPU. The CPU only emulates it and "fp16", to measure them.
 Precision = Literal["auto", "fp32", "fp16", "int8", "int8-qdq"]
 # Of an ONNX file.
 Form = Literal["plain", "integer", "qdq", "unsigned-qdq", "emulated-half", "emulated-qdq"]
 Shape = tuple[int, ...]
+
+
+class UnavailableError(InputError):
+    """This machine lacks something that a back end needs."""
 
 
 @dataclass(frozen=True)

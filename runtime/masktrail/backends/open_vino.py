@@ -8,14 +8,13 @@ from pathlib import Path
 from threading import Lock
 from types import ModuleType
 from typing import Any
-from weakref import WeakSet
 
 import numpy as np
 
 from masktrail.arrays import Array
-from masktrail.backends.base import Form, Port, Precision, Shape
-from masktrail.backends.gpu.device import UnavailableError
-from masktrail.backends.onnx_runtime import HostBank, OnnxBackend
+from masktrail.backends.base import Form, Port, Precision, Shape, UnavailableError
+from masktrail.backends.cpu import CpuBackend, CpuRunner
+from masktrail.backends.onnx_runtime import OnnxBackend
 from masktrail.errors import InputError
 
 _FORMS: dict[Precision, Form] = {"fp32": "plain", "int8": "unsigned-qdq"}
@@ -23,14 +22,14 @@ _TELEMETRY = "openvino_telemetry"
 _SHAPES_KEPT = 4
 
 
-class OpenVinoRunner:
+class OpenVinoRunner(CpuRunner):
     """Threads take turns, as they would inside OpenVINO, which gives a model one stream."""
 
     def __init__(self, core: Any, path: Path, threads: int) -> None:
         model = core.read_model(path)
         self.inputs, self.outputs = _ports_of(model.inputs), _ports_of(model.outputs)
         described = model.has_rt_info("framework")
-        self.metadata: dict[str, str] = model.get_rt_info("framework").value if described else {}
+        self.metadata = model.get_rt_info("framework").value if described else {}
         # A detector sees few shapes, and more of its nodes are fused when the shape is known.
         self._by_shape = [port.shape[:1] for port in self.inputs.values()] == [(1,)]
         self._request = lru_cache(_SHAPES_KEPT)(partial(_compile, core, model, threads))
@@ -48,11 +47,6 @@ class OpenVinoRunner:
             request = self._request_for(array.shape for array in arrays.values())
             return dict(zip(self.outputs, request.infer(arrays).values(), strict=True))
 
-    def run_all(
-        self, batches: Iterable[Mapping[str, Any]], keep: str | None = None
-    ) -> list[dict[str, Any]]:
-        return [self.run(batch) for batch in batches]
-
     def close(self) -> None:
         del self._request
 
@@ -60,34 +54,26 @@ class OpenVinoRunner:
         return self._request(next(iter(shapes)) if self._by_shape else None)
 
 
-class OpenVinoBackend:
+class OpenVinoBackend(CpuBackend):
     name = "openvino"
-    batch_pixels = OnnxBackend.batch_pixels
 
     def __init__(self, precision: Precision) -> None:
-        self.precision: Precision = "int8" if precision == "auto" else precision
+        super().__init__(precision)
         if self.precision not in _FORMS:
             raise UnavailableError(f"it has no {precision}; set the precision to int8 or fp32")
         self.form = _FORMS[self.precision]
         self._core = _import_openvino().Core()
-        self._runners: WeakSet[OpenVinoRunner] = WeakSet()
         self.host = OnnxBackend(self.precision)  # a call costs less there
 
-    def load(self, model: Path, threads: int = 1, *, reads_banks: bool = False) -> OpenVinoRunner:
+    def close(self) -> None:
+        super().close()
+        self.host.close()
+
+    def _open(self, model: Path, threads: int) -> OpenVinoRunner:
         try:
-            runner = OpenVinoRunner(self._core, model, threads)
+            return OpenVinoRunner(self._core, model, threads)
         except RuntimeError as error:
             raise InputError(f"can't load {model} with OpenVINO: {error}") from None
-        self._runners.add(runner)
-        return runner
-
-    def allocate(self, objects: int, slots: int, entry: Shape) -> HostBank:
-        return HostBank(objects, slots, entry)
-
-    def close(self) -> None:
-        while self._runners:
-            self._runners.pop().close()
-        self.host.close()
 
 
 def _import_openvino() -> ModuleType:

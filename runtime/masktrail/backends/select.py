@@ -5,8 +5,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import get_args
 
-from masktrail.backends.base import Backend, Precision
-from masktrail.backends.gpu.device import UnavailableError
+from masktrail.backends.base import Backend, Precision, UnavailableError
 from masktrail.backends.onnx_runtime import OnnxBackend
 from masktrail.backends.open_vino import OpenVinoBackend
 from masktrail.errors import InputError

@@ -10,7 +10,8 @@ from importlib.util import find_spec
 
 from typer import Exit, echo
 
-from masktrail.backends.gpu.device import Device, UnavailableError
+from masktrail.backends.base import UnavailableError
+from masktrail.backends.gpu.device import Device
 from masktrail.backends.onnx_runtime import installed_builds
 from masktrail.backends.select import GPU_BACKENDS, open_backend
 from masktrail.commands.options import BackendOption, ConfigOption, DetectorOption, SetOption

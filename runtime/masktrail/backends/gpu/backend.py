@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from masktrail.backends.base import Form, Precision, Shape
+from masktrail.backends.base import Form, Precision, Shape, UnavailableError
 from masktrail.backends.gpu.bank import DeviceBank
 from masktrail.backends.gpu.cuda_provider import CudaProvider
-from masktrail.backends.gpu.device import Device, UnavailableError
+from masktrail.backends.gpu.device import Device
 from masktrail.backends.gpu.engines import TensorRt
 from masktrail.backends.gpu.lane import Lane
 from masktrail.backends.gpu.model_file import ModelFile

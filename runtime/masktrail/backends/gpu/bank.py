@@ -8,6 +8,7 @@ from masktrail.backends.gpu.device import Device, DeviceMemory
 from masktrail.backends.gpu.lane import DeviceTensor, Lane
 
 _FLOAT = 4  # bytes
+_BLOCK_ROWS = 128  # the lowest rows are taken first, so most streams never need a second block
 
 
 class DeviceBank:
@@ -17,12 +18,14 @@ class DeviceBank:
         self._lane, self._objects, self._slots = lane, objects, slots
         self._tokens, self._width = entry
         self._row_size = slots * self._tokens * self._width * _FLOAT
-        self._memory = DeviceMemory(device, objects * self._row_size)
+        self._device = device
+        self._blocks: list[DeviceMemory] = []
+        self._add_block()
 
     def read(self, rows: Ints, tokens: int) -> DeviceTensor:
         pieces = [self._address(row, 0, tokens) for row in rows.tolist()]
         shape = (len(rows), self._slots, tokens, self._width)
-        return DeviceTensor(self._lane, self._memory, pieces, shape)
+        return DeviceTensor(self._lane, self._blocks, pieces, shape)
 
     def fetch(self, row: int, tokens: int) -> Array:
         entries: Array = np.asarray(self.read(np.array([row]), tokens))[0]
@@ -39,11 +42,19 @@ class DeviceBank:
         self._lane.take_square(address, shape, picks.tolist())
 
     def close(self) -> None:
-        self._memory.release()
+        for block in self._blocks:
+            block.release()
+
+    def _add_block(self) -> None:
+        rows = min(self._objects - len(self._blocks) * _BLOCK_ROWS, _BLOCK_ROWS)
+        self._blocks.append(DeviceMemory(self._device, rows * self._row_size))
 
     def _address(self, row: int, slot: int, tokens: int) -> int:
         """A plain int, as PyCUDA takes no NumPy one. The GPU itself checks no bounds."""
         if not (0 <= row < self._objects and 0 <= slot < self._slots and tokens <= self._tokens):
             raise IndexError(f"the bank has no slot {slot} of {tokens} tokens in row {row}")
-        offset = row * self._row_size + slot * tokens * self._width * _FLOAT
-        return self._memory.address + int(offset)
+        block, place = divmod(row, _BLOCK_ROWS)
+        while len(self._blocks) <= block:
+            self._add_block()
+        offset = place * self._row_size + slot * tokens * self._width * _FLOAT
+        return self._blocks[block].address + int(offset)

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import onnx.parser
 
-from masktrail.backends.base import Shape
-from masktrail.backends.gpu.device import Device, Held, UnavailableError, gpu_failure, release_of
+from masktrail.backends.base import Shape, UnavailableError
+from masktrail.backends.gpu.device import Device, Held, gpu_failure, release_of
 from masktrail.backends.gpu.model_file import Variant
 from masktrail.backends.gpu.program import Binding, at_batch
 from masktrail.backends.onnx_runtime import installed_builds, session_options

@@ -11,17 +11,14 @@ from typing import Any
 import numpy as np
 
 from masktrail.arrays import Array
-from masktrail.errors import InputError, MasktrailError
+from masktrail.backends.base import UnavailableError
+from masktrail.errors import MasktrailError
 
 INSTALL = 'run `pip install ".[gpu]"` in the checkout; for a Jetson, see docs/jetson.md'
 
 _OUT_OF_MEMORY = re.compile(
     r"out ?of ?memory|insufficient memory|failed to allocate|alloc(ation)?_failed", re.IGNORECASE
 )
-
-
-class UnavailableError(InputError):
-    """This machine lacks something that a back end needs."""
 
 
 class OutOfMemoryError(MasktrailError):
