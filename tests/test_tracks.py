@@ -107,8 +107,7 @@ def test_empty_frames_age_a_track_by_time(make):
     step(tracks, 100, [person(10)])
     assert step(tracks, 101.9, []) == ([], [Event("lost", 1)])
     tracks.predict(102.1)
-    changes = tracks.settle()
-    assert (changes.events, changes.freed.tolist()) == ([Event("end", 1)], [0])
+    assert (tracks.settle().events, tracks.rows.tolist()) == ([Event("end", 1)], [])
 
 
 def test_no_track_outlives_a_long_break_in_the_stream(make):

@@ -6,9 +6,7 @@ import numpy as np
 from masktrail.arrays import Floats
 from masktrail.boxes import box_sizes
 from masktrail.masks.crops import from_window, to_window
-from masktrail.patch import Patch
-
-_NOTHING = Patch(0, 0, np.zeros((0, 0), bool))
+from masktrail.patch import NO_MASK, Patch
 
 
 def pasted(field: Floats, window: Floats, limits: Floats) -> Patch:
@@ -24,7 +22,7 @@ def pasted(field: Floats, window: Floats, limits: Floats) -> Patch:
     part = np.ceil(np.concatenate([low, high]) - 0.5).astype(int)
     (x, y), (width, height) = part[:2].tolist(), box_sizes(part).tolist()
     if not positive.area or width <= 0 or height <= 0:
-        return _NOTHING
+        return NO_MASK
     x1, y1, x2, y2 = to_window(part, window) * cells
     across, down = (x2 - x1) / width, (y2 - y1) / height
     source = np.array([[across, 0, x1 + across / 2 - 0.5], [0, down, y1 + down / 2 - 0.5]])

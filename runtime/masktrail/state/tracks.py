@@ -25,12 +25,15 @@ def dump_tracks(table: TrackTable, names: ClassNames) -> Record:
 
 
 def restore_tracks(table: TrackTable, names: ClassNames, saved: Record) -> None:
-    """Fill an empty table. Tracks keep their rows, since ties are broken by row."""
+    """Fill an empty table. Tracks keep their rows, since ties are broken by row.
+
+    A column that the record lacks stays empty, and one that the table lacks is left out.
+    """
     rows, capacity = saved["rows"], len(table.live)
     if rows.max(initial=0) >= capacity:
         raise InputError(f"it needs a tracks.max_objects of {rows.max() + 1}, not {capacity}")
-    for name, values in saved["table"].items():
-        column = values
+    for name in vars(table).keys() & saved["table"].keys():
+        column = values = saved["table"][name]
         if name in _BY_ROW:
             column = np.zeros((capacity, *values.shape[1:]), values.dtype)
             column[rows] = values

@@ -54,7 +54,6 @@ def end(table: TrackTable, rows: Ints) -> None:
     _announce(table, _END, ids[ids > 0])
     table.live[rows] = table.visible[rows] = table.reported[rows] = table.followed[rows] = False
     table.ids[rows] = table.hits[rows] = 0
-    table.freed[rows] = True
 
 
 def announce_visibility(table: TrackTable) -> None:

@@ -32,7 +32,6 @@ class TrackTable:
     manual: Bools = _by_row(dtype=bool)
     visible: Bools = _by_row(dtype=bool)
     reported: Bools = _by_row(dtype=bool)  # visible, as far as the events have told
-    freed: Bools = _by_row(dtype=bool)  # since the last frame was settled
     classes: Ints = _by_row(dtype=np.int64)
     class_lead: Floats = _by_row()  # votes for the class, less those against it
     scores: Floats = _by_row()  # of the latest detection
@@ -88,6 +87,10 @@ class TrackTable:
         """The rows up to the last live one. Few of them are free, since the lowest go first."""
         rows = self.live.nonzero()[0]
         return slice(rows[-1] + 1 if len(rows) else 0)
+
+    def refute(self, rows: Ints | Bools) -> None:
+        """Hide these tracks until they are detected again, whatever the propagator finds."""
+        self.visible[rows], self.refuted[rows] = False, True
 
     def clear(self, rows: Ints) -> None:
         which = int(rows[0]) if len(rows) == 1 else rows  # several times quicker

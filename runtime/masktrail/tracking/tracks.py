@@ -46,7 +46,6 @@ class Matches:
 class Changes:
     rows: Ints  # to report, by rising id
     events: list[Event]
-    freed: Ints  # rows that have fallen empty
     overflow: int  # detections that would have started a track, and found no row
 
 
@@ -118,6 +117,10 @@ class Tracks:
         table.time[...] = time
         self._expire()
 
+    def lose_sight(self) -> None:
+        """At a cut. Only the detector can say what a new shot shows: masks would take anything."""
+        self.table.refute(self.table.live & ~self.table.manual)
+
     def follow(self, rows: Ints, boxes: Floats, confidence: Floats) -> None:
         """Take the propagator's boxes. With a confidence near 0, a track coasts."""
         table = self.table
@@ -168,11 +171,10 @@ class Tracks:
             table.frame_size[...] = size[1], size[0]
             self._confine(size)
         roster.announce_visibility(table)
-        shown, freed = table.reported.nonzero()[0], table.freed.nonzero()[0]
-        table.freed[freed] = False
+        shown = table.reported.nonzero()[0]
         overflow, self._overflow = self._overflow, 0
         shown = shown[table.ids[shown].argsort()]
-        return Changes(shown, roster.take_events(table), freed, overflow)
+        return Changes(shown, roster.take_events(table), overflow)
 
     def start(self, box: ArrayLike, class_index: int = 0, id: int | None = None) -> int:
         """Start a track by hand, and return its row. Only `end` and `end_all` end it."""
@@ -295,8 +297,7 @@ class Tracks:
         overdue = table.time - table.disputed_at[rows] > self.settings.unconfirmed_for
         credible = likely | (table.confidence[rows] > _CONVINCING)
         refuted = rows[disputed & (table.disputes[rows] > 1) & (overdue | ~credible)]
-        table.refuted[refuted] = True
-        table.visible[refuted] = False
+        table.refute(refuted)
         table.confidence[refuted] = 0
 
     def _admit(
