@@ -117,10 +117,13 @@ def test_a_download_asks_the_hub_for_the_file_alone(tmp_path, hub):
     assert "torch" not in agent
 
 
-def test_fetched_models_serve_a_device_with_no_network(tmp_path, hub):
-    python("-m", "masktrail", "fetch", "--set", "precision=fp32", MASKTRAIL_CACHE=tmp_path / "here")
+def test_fetched_models_serve_a_device_with_no_network(tmp_path, hub, warm_cache):
+    (tmp_path / "here").mkdir()
+    for converted in warm_cache.absolute().glob("*.onnx"):  # converting is slow, and follows below
+        (tmp_path / "here" / converted.name).symlink_to(converted)
+    python("-m", "masktrail", "fetch", MASKTRAIL_CACHE=tmp_path / "here")
     (tmp_path / "here").rename(tmp_path / "device")
-    for converted in tmp_path.glob("device/*.onnx"):  # as if the device wanted another precision
+    for converted in tmp_path.glob("device/*.onnx"):  # the device has only the checkpoint to go by
         converted.unlink()
     offline = {"HF_ENDPOINT": hub.url, "HF_HUB_CACHE": tmp_path / "none"}
     command = "-m masktrail track demo --max-frames 1 --set precision=fp32 --save-jsonl -"
