@@ -1,4 +1,4 @@
-# The accurate preset with Apache-2.0 weights alone: DETR and SAM 2.1, and none of masktrail's own.
+# Much as the accurate preset, with Apache-2.0 weights alone: those of DETR and SAM 2.1.
 propagator:
   name: sam
 detector:

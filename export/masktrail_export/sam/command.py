@@ -25,7 +25,7 @@ def export_named_sam(name: str, out: Path | None, videos: Sequence[Path]) -> Non
     folder = out or named_folder(name)
     if folder.exists() and not _is_free(folder):
         raise InputError(f"{folder} holds other files; name a new folder, or an earlier export")
-    sources = [open_source(video) for video in videos or ["demo"]]
+    sources = [open_source(video) for video in videos] or [open_source("demo")]
     check_libraries("torch", "timm", "transformers", "onnxscript")
     from masktrail_export.sam.export import export_sam
 

@@ -59,7 +59,7 @@ def channel_norm(norm: Any, x: Tensor) -> Tensor:
 
 def _attend(layer: Any, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
     def by_head(x: Tensor) -> Tensor:
-        return x.unflatten(2, (layer.num_attention_heads, layer.head_dim)).transpose(1, 2)
+        return torch.unflatten(x, 2, (layer.num_attention_heads, layer.head_dim)).transpose(1, 2)
 
     scores = by_head(layer.q_proj(queries)) @ by_head(layer.k_proj(keys)).transpose(2, 3)
     read = (scores * layer.scaling).softmax(-1) @ by_head(layer.v_proj(values))

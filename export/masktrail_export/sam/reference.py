@@ -52,9 +52,10 @@ def load_sam(name: str, size: int) -> Any:
         config.image_size = config.prompt_encoder_config.image_size = size
         config.vision_config.backbone_feature_sizes = [[side * n] * 2 for n in (4, 2, 1)]
         config.memory_attention_rope_feat_sizes = [side, side]
-        return Sam2VideoModel.from_pretrained(
+        sam: Any = Sam2VideoModel.from_pretrained(
             place.repository, revision=place.revision, config=config
-        ).eval()
+        )
+    return sam.eval()
 
 
 class Stream:

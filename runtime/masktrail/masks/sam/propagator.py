@@ -11,20 +11,24 @@ import numpy as np
 from masktrail.arrays import Array, Bools, Floats, Image, Ints
 from masktrail.backends.base import Backend, Bank, Tensor
 from masktrail.masks.candidate import EVEN_ODDS, Candidate
-from masktrail.masks.crops import cut, to_window, windows_around
+from masktrail.masks.crops import cut, to_window
 from masktrail.masks.propagator import Search
 from masktrail.masks.propagator_settings import PropagatorSettings
+from masktrail.masks.sam.candidates import (
+    appearance_of,
+    candidate_of,
+    frame_scale,
+    mask_over,
+    with_mask,
+)
 from masktrail.masks.sam.entries import entry_shape, slot_ages
 from masktrail.masks.sam.network import Guesses, Maps, Network
 from masktrail.masks.sam.readings import Reading, nearest, surest, unambiguous, widest
-from masktrail.masks.sam.windows import CELL, Window
-from masktrail.masks.taken import Taken
+from masktrail.masks.sam.windows import Window
 from masktrail.models.folder import weights_digest
 from masktrail.patch import NO_MASK, Patch
-from masktrail.result import Origin
 
 _CORNER_LABELS = (2, 3)
-_CLAIM_STEPS = 6  # to one unit of a logit
 _MOST_WIDENINGS = 2
 _GREY = 118
 
@@ -57,7 +61,7 @@ class Sam:
     def propagate(self, image: Image, search: Search) -> list[Candidate]:
         if not len(search.rows):
             return []
-        maps, scale = self._network.encode(image), _scale(image)
+        maps, scale = self._network.encode(image), frame_scale(image)
         expected = _hull(search.boxes, search.last_boxes) / scale
         found = self._recall(maps, search, expected)
         readings = [surest(guesses) for guesses in found]
@@ -65,7 +69,7 @@ class Sam:
             i for i, own in enumerate(readings) if found[i].presence > 0 and own.box is not None
         ]
         entries = dict(zip(seen, self._entries(maps, [readings[i] for i in seen]), strict=True))
-        candidates = []
+        candidates: list[Candidate] = []
         for index, (guesses, reading) in enumerate(zip(found, readings, strict=True)):
             if index in entries and reading.box is not None:
                 box, entry = reading.box * scale, entries[index]
@@ -75,7 +79,7 @@ class Sam:
                 box, entry, confidence = search.boxes[index].copy(), self._no_entry, 0.0
             size = int(search.sizes[index])
             candidates.append(
-                _candidate("propagated", image, reading, box, size, confidence, entry)
+                candidate_of("propagated", image, reading, box, size, confidence, entry)
             )
         return candidates
 
@@ -87,12 +91,12 @@ class Sam:
     ) -> list[Candidate]:
         if not len(boxes):
             return []
-        maps, shares = self._network.encode(image), boxes / _scale(image)
+        maps, shares = self._network.encode(image), boxes / frame_scale(image)
         found = self._in_boxes(maps, shares)
         readings, soft_masks = [], []
         for guesses, patch in zip(found, masks, strict=True):
             if patch.area:
-                given = _over(guesses.window, patch, _scale(image))
+                given = mask_over(guesses.window, patch, frame_scale(image))
                 readings.append(nearest(guesses, given))
             else:
                 readings.append(unambiguous(guesses))
@@ -103,15 +107,15 @@ class Sam:
         candidates: list[Candidate] = []
         for index, (reading, patch) in enumerate(zip(readings, masks, strict=True)):
             confidence, size = math.sqrt(reading.quality), int(sizes[index])
-            own = _candidate(
+            own = candidate_of(
                 "detected", image, reading, boxes[index], size, confidence, entries[index]
             )
-            own.appearance = _appearance(maps["features"], reading.window, soft_masks[index])
-            candidates.append(_with_mask(own, patch) if patch.area else own)
+            own.appearance = appearance_of(maps["features"], reading.window, soft_masks[index])
+            candidates.append(with_mask(own, patch) if patch.area else own)
         return candidates
 
     def point_at(self, image: Image, points: Floats, on_object: Bools) -> Bools:
-        prompt = np.column_stack([(points + 0.5) / _scale(image)[:2], on_object])
+        prompt = np.column_stack([(points + 0.5) / frame_scale(image)[:2], on_object])
         (guesses,) = self._network.segment(self._network.encode(image), [self._whole], prompt[None])
         reading = widest(guesses) if len(points) == 1 else unambiguous(guesses)
         return np.asarray(cv2.resize(reading.logits, image.shape[1::-1]) > 0)
@@ -140,7 +144,7 @@ class Sam:
         """A mask that runs out of its window is looked for again, in a wider one."""
         found: dict[int, Guesses] = {}
         boxes = dict(enumerate(expected))
-        ages = slot_ages(search.bank.read(search.rows[:1], 1).shape[1])
+        ages = slot_ages(slots=search.bank.read(search.rows[:1], tokens=1).shape[1])
         for _ in range(1 + _MOST_WIDENINGS):
             windows, rows = list(map(self._window, boxes.values())), search.rows[list(boxes)]
             answers = self._network.propagate(maps, windows, rows, search.bank, ages)
@@ -165,67 +169,5 @@ class Sam:
         return self._network.memorise(maps, windows, masks, [own.pointer for own in readings])
 
 
-def _scale(image: Image) -> Floats:
-    """From a box that runs from 0 to 1 across the frame to one in pixels."""
-    return np.tile(image.shape[1::-1], 2).astype(float)
-
-
 def _hull(first: Floats, second: Floats) -> Floats:
     return np.hstack([np.minimum(first, second)[:, :2], np.maximum(first, second)[:, 2:]])
-
-
-def _over(window: Window, patch: Patch, scale: Floats) -> Bools:
-    """A mask of the frame, with the network's pixels over a window."""
-    return _cut_mask(patch, window.box * scale, (window.shape[1] * CELL, window.shape[0] * CELL))
-
-
-def _cut_mask(patch: Patch, part: Floats, size: tuple[int, int]) -> Bools:
-    return cut(patch.mask * np.uint8(255), part - np.tile(patch.box[:2], 2), size) > EVEN_ODDS
-
-
-def _with_mask(own: Candidate, patch: Patch) -> Taken:
-    crop_mask = _cut_mask(patch, own.window, (len(own.crop),) * 2)
-    return Taken.of(replace(own, crop_mask=crop_mask), patch)
-
-
-def _appearance(features: Floats, window: Window, mask: Array) -> Floats:
-    """The mean feature under the mask, less the frame's, at unit length."""
-    weights = cv2.resize(mask, window.shape[::-1], interpolation=cv2.INTER_AREA) + 1e-3
-    own = np.average(window.of(features).reshape(weights.size, -1), 0, weights.ravel())
-    own -= features.mean(axis=(0, 1))
-    return np.asarray(own / max(np.linalg.norm(own), 1e-6), np.float32)
-
-
-def _candidate(
-    origin: Origin,
-    image: Image,
-    reading: Reading,
-    box: Floats,
-    size: int,
-    confidence: float,
-    entry: Floats,
-) -> Taken:
-    """It is placed from SAM's own logits. Its crop serves the album, and association's colours."""
-    window = windows_around(box[None])[0]
-    # With a rim, a mask that touches the frame's edge does not fade out before it.
-    logits = np.pad(reading.logits, 1, mode="edge")
-    fine = (logits * _CLAIM_STEPS + (EVEN_ODDS + 1)).clip(0, 255).astype(np.uint8)
-    covered = reading.window.box * _scale(image)
-    step = (covered[2:] - covered[:2]) / reading.logits.shape[::-1]
-    covered += np.append(-step, step)
-    claims = cut(fine, to_window(window, covered) * np.tile(fine.shape[::-1], 2), (size, size))
-    return Taken(
-        origin=origin,
-        frame_size=(image.shape[0], image.shape[1]),
-        window=window,
-        crop=cut(image, window, (size, size)),
-        crop_mask=claims > EVEN_ODDS,
-        claims=claims,
-        box=box,
-        confidence=confidence,
-        quality=reading.quality,
-        entry=entry,
-        verdict=np.zeros(0),
-        fine_claims=fine,
-        fine_window=to_window(covered, window),
-    )

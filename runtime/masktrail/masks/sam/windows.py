@@ -39,7 +39,7 @@ class Window(NamedTuple):
 
     @property
     def box(self) -> Floats:
-        return np.array(self[:4]) / self.side
+        return np.array([edge / self.side for edge in self[:4]])
 
     @property
     def cells(self) -> Floats:
