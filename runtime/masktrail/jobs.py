@@ -14,7 +14,7 @@ from masktrail.region_settings import RegionSettings
 from masktrail.sources.first_mask import read_first_mask
 from masktrail.sources.live.address import live_address
 from masktrail.sources.live.settings import CameraSettings
-from masktrail.sources.select import open_source, source_name
+from masktrail.sources.select import check_max_frames, open_source, source_name
 from masktrail.sources.source import Source
 
 NO_DETECTOR = "none"
@@ -57,8 +57,7 @@ def plan_jobs(
     max_frames: int | None = None,
 ) -> list[Job]:
     """A job for each source, or else for each camera of the settings, which sources may name."""
-    if max_frames is not None and (not isinstance(max_frames, int) or max_frames < 1):
-        raise InputError(f"max_frames must be a whole number from 1, got {max_frames!r}")
+    check_max_frames(max_frames)
     by_name = {camera.name: camera for camera in config.cameras}
     named = [_resolve(source, by_name, config) for source in sources or list(by_name)]
     if not named:

@@ -29,8 +29,7 @@ def open_source(
 
     `frame_rate` spaces frames that have no time. `detections` is a MOTChallenge file.
     """
-    if max_frames is not None and (not isinstance(max_frames, int) or max_frames < 1):
-        raise InputError(f"max_frames must be a whole number from 1, got {max_frames!r}")
+    check_max_frames(max_frames)
     opened = open_video(DEMO_CLIP, frame_rate) if source == DEMO else _open(source, frame_rate)
     opened = replace(opened, name=source_name(source))
     if detections is not None:
@@ -38,6 +37,11 @@ def open_source(
     elif opened.size is None:
         raise InputError(f"{source} holds no images and no video, so it needs --detections")
     return opened if max_frames is None else _shortened(opened, max_frames)
+
+
+def check_max_frames(max_frames: int | None) -> None:
+    if max_frames is not None and (not isinstance(max_frames, int) or max_frames < 1):
+        raise InputError(f"max_frames must be a whole number from 1, got {max_frames!r}")
 
 
 def source_name(source: str | int | os.PathLike[str]) -> str:
