@@ -66,7 +66,7 @@ def checked_mask(mask: ArrayLike, image: Image) -> Bools:
     return inside
 
 
-def checked_box(box: ArrayLike, image: Image) -> Floats:
+def checked_box(box: object, image: Image) -> Floats:
     """The part of the box that lies in the frame."""
     corners = np.asarray(box)
     if corners.shape != (4,) or corners.dtype.kind not in "uif" or not np.isfinite(corners).all():

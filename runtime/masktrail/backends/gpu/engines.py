@@ -10,12 +10,11 @@ from pathlib import Path
 from threading import Event
 from typing import Any
 
-from masktrail.backends.base import Shape
+from masktrail.backends.base import Shape, UnavailableError
 from masktrail.backends.gpu.device import (
     INSTALL,
     Device,
     Held,
-    UnavailableError,
     gpu_failure,
     release_of,
     require,
