@@ -7,12 +7,14 @@ from typing import Any
 import cv2
 import numpy as np
 
-from masktrail.arrays import Array, Floats, Image
+from masktrail.arrays import Array, Bools, Floats, Image
+from masktrail.boxes import box_sizes
 from masktrail.masks.candidate import EVEN_ODDS, Candidate
 from masktrail.masks.crops import cut
 
 _SIDE = 48  # pixels, at which the flow is found
 _AROUND = np.ones((3, 3), np.uint8)
+_MOST_GROWTH = 0.1
 _NOISE = 5.0  # grey levels
 _UNSET: Any = None
 _NOTHING = np.zeros(0, np.float32)
@@ -71,9 +73,6 @@ class Flow:
 
         steps = cv2.resize(flow * (size / _SIDE), (size, size))
         claims = _looked_up(source.claims, steps + _grid(size))
-        x, y = cv2.mean(flow, mask.view(np.uint8))[:2]
-        x1, y1, x2, y2 = window.tolist()
-        shift -= [x * (x2 - x1) / _SIDE, y * (y2 - y1) / _SIDE] * 2
         return Flowed(
             origin="propagated",
             frame_size=(image.shape[0], image.shape[1]),
@@ -81,12 +80,23 @@ class Flow:
             crop=crop,
             crop_mask=claims > EVEN_ODDS,
             claims=claims,
-            box=source.track_box + shift,
+            box=_moved(source.track_box + shift, window, flow, mask),
             confidence=source.confidence,
             quality=source.quality,
             entry=_NOTHING,
             verdict=_NOTHING,
         )
+
+
+def _moved(box: Floats, window: Floats, flow: Array, mask: Bools) -> Floats:
+    """The box goes with the mask's pixels, and grows as they spread in height."""
+    (lines, _), steps = mask.nonzero(), -flow[mask]
+    heights = lines - lines.mean()
+    growth = min(
+        max(heights @ steps[:, 1] / max(heights @ heights, 1), -_MOST_GROWTH), _MOST_GROWTH
+    )
+    shift, spread = steps.mean(axis=0) * box_sizes(window) / _SIDE, box_sizes(box) * growth / 2
+    return box + np.concatenate([shift - spread, shift + spread])
 
 
 @cache

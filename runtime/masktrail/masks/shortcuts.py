@@ -8,6 +8,7 @@ import numpy as np
 from masktrail.arrays import Image, Ints
 from masktrail.masks.budget import CropBudget
 from masktrail.masks.candidate import Candidate
+from masktrail.masks.crops import CROP_SIZES
 from masktrail.masks.flow import Flow, Flowed, Source
 from masktrail.masks.settings import MaskSettings
 from masktrail.state.record import Record
@@ -15,7 +16,8 @@ from masktrail.tracking.tracks import Tracks
 
 _LONGEST_FLOW = 0.35  # seconds
 _LEAST_CONFIDENCE = 0.6
-_MOST_UNREST = 0.3  # beyond it, flow seldom succeeds and is not worth trying
+# Beyond this unrest, flow fails too often to pay. On the smallest crop it saves only half the time.
+_MOST_UNREST, _MOST_UNREST_IF_SMALL = 0.3, 0.1
 # Factors on the tolerance. On a keyframe the detector's mask is about to correct the result;
 # for an object that was added by hand, nothing ever does.
 _ON_KEYFRAMES, _BY_HAND = 1.5, 0.5
@@ -31,15 +33,15 @@ class Shortcuts:
         self._looked_at = np.full(len(tracks.boxes), -np.inf)
 
     def flowed(self, image: Image, rows: Ints, keyframe: bool) -> dict[int, Flowed]:
-        settings, tracks, time = self._settings, self._tracks, self._time
+        settings, tracks = self._settings, self._tracks
         tolerance = settings.flow_tolerance / self._budget.wealth(len(rows)) ** 0.5
         # The other criteria may choose the propagated mask, which then has to be remembered.
         if not tolerance or (keyframe and settings.selection not in ("blend", "detected")):
             return {}
         flowed = {}
-        for row in rows[tracks.visible[rows] & (self._budget.unrest[rows] < _MOST_UNREST)].tolist():
+        for row in rows[tracks.visible[rows]].tolist():
             source = self._sources.get(row)
-            if source and time - source.time < _LONGEST_FLOW:
+            if source and self._is_worth_trying(row, source):
                 factor = _BY_HAND if tracks.manual[row] else _ON_KEYFRAMES if keyframe else 1
                 if moved := self._flow.move(source, image, tracks.boxes[row], tolerance * factor):
                     flowed[row] = moved
@@ -72,6 +74,10 @@ class Shortcuts:
         self._looked_at[row] = saved["looked_at"]
         if saved["source"]:
             self._sources[row] = Source(**saved["source"])
+
+    def _is_worth_trying(self, row: int, source: Source) -> bool:
+        most = _MOST_UNREST if len(source.crop) > CROP_SIZES[0] else _MOST_UNREST_IF_SMALL
+        return bool(self._budget.unrest[row] < most and self._time - source.time < _LONGEST_FLOW)
 
     @property
     def _time(self) -> float:
