@@ -14,7 +14,8 @@ from masktrail.checks import checked_image
 from masktrail.outputs.id_images import IdImageWriter
 from masktrail.sources.first_mask import read_first_mask
 from masktrail.sources.id_image import read_id_image
-from masktrail.sources.images import list_files, read_image
+from masktrail.sources.image_file import read_image
+from masktrail.sources.images import list_files
 from masktrail.sources.select import open_source
 
 ORIENTATION = 0x112

@@ -8,8 +8,7 @@ RUNTIME = Path(__file__).resolve().parents[1] / "runtime" / "masktrail"
 # From the bottom up. A module imports from its own layer and from those before it.
 LAYERS = {
     "basics": "arrays atomic boxes checks class_names cores detections errors frame given glance "
-    "limits lookahead outlines patch result rle section stream_clock telemetry "
-    "masks.crops state.record",
+    "crops limits lookahead outlines patch record result rle section stream_clock telemetry",
     "sources": "sources",
     "models and back ends": "backends models",
     "detectors": "detectors",
@@ -17,7 +16,7 @@ LAYERS = {
     "state": "state",
     "masks": "masks",
     "settings": "config schema yaml_text live.settings outputs.settings",
-    "tracker": "parts tracker following state.keeper",
+    "tracker": "parts tracker following",
     "outputs": "outputs",
     "runs": "jobs live stream",
     "serving and measuring": "serving evaluation bench",

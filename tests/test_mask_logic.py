@@ -4,11 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from masktrail.frame import Frame
-from masktrail.glance import Glance
-from masktrail.masks.budget import CropBudget
-from masktrail.masks.candidate import Candidate
-from masktrail.masks.crops import (
+from masktrail.crops import (
     CROP_SIZES,
     choose_sizes,
     cut,
@@ -17,6 +13,10 @@ from masktrail.masks.crops import (
     to_window,
     windows_around,
 )
+from masktrail.frame import Frame
+from masktrail.glance import Glance
+from masktrail.masks.budget import CropBudget
+from masktrail.masks.candidate import Candidate
 from masktrail.masks.evidence import gather_cues
 from masktrail.masks.flow import Flow, Source
 from masktrail.masks.rivalry import areas_among, distinct_masks, divide, gives_way

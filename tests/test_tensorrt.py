@@ -25,10 +25,10 @@ from masktrail.backends.gpu import engines
 from masktrail.backends.gpu.model_file import ModelFile, Variant
 from masktrail.backends.onnx_runtime import OnnxRunner
 from masktrail.backends.select import open_backend
+from masktrail.crops import CROP_SIZES
 from masktrail.detectors.detr import DEFAULT_SIZE, network_input
 from masktrail.errors import MasktrailError
 from masktrail.masks.crop_stm import CropStm
-from masktrail.masks.crops import CROP_SIZES
 from masktrail.masks.propagator_settings import PropagatorSettings
 from masktrail.masks.sam.origins import GRAPHS
 from masktrail.masks.sam.propagator import Sam

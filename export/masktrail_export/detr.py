@@ -13,7 +13,7 @@ from masktrail.arrays import Image
 from masktrail.detectors.detr import DEFAULT_SIZE, GRAPH, network_input
 from masktrail.errors import InputError
 from masktrail.models.folder import MANIFEST, Manifest, weights_file
-from masktrail.sources.images import read_image
+from masktrail.sources.image_file import read_image
 from masktrail.sources.select import open_source
 from masktrail_export.calibration import calibrate
 from masktrail_export.detr_model import DEVIATION, MEAN, Detr

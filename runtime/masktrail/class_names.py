@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from masktrail.state.record import Record
+from masktrail.record import Record
 
 UNNAMED = -1  # the class of an object added by hand
 

@@ -39,7 +39,8 @@ class Glance:
         """Whether nothing at all has moved since the frame of that thumbnail."""
         if other is None or other.shape != self.thumbnail.shape:
             return False
-        return np.count_nonzero(cv2.absdiff(other, self.thumbnail) > _NOISE) <= _STRAY_PIXELS
+        changed = np.count_nonzero(cv2.absdiff(other, self.thumbnail) > _NOISE)
+        return int(changed) <= _STRAY_PIXELS
 
 
 def _is_cut(last: Array, thumbnail: Array) -> bool:

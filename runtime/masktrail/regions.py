@@ -32,8 +32,7 @@ class Regions:
         """A track that leaves the regions is lost, until it is detected in them again."""
         if self:
             rows = (table.visible & ~table.manual).nonzero()[0]
-            outside = rows[~self.admit(table.boxes[rows], image)]
-            table.visible[outside], table.refuted[outside] = False, True
+            table.refute(rows[~self.admit(table.boxes[rows], image)])
 
 
 def _inside(point: list[float], polygons: list[Array]) -> bool:

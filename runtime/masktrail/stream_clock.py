@@ -5,7 +5,7 @@ from numbers import Real
 
 from masktrail.errors import InputError
 from masktrail.frame import Frame
-from masktrail.state.record import Record
+from masktrail.record import Record
 
 
 class StreamClock:

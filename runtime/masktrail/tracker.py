@@ -24,10 +24,10 @@ from masktrail.masks.points import mask_at
 from masktrail.masks.stream import MaskStream
 from masktrail.parts import Parts
 from masktrail.patch import Patch
+from masktrail.record import Record
 from masktrail.regions import Regions
 from masktrail.result import Event, Result
 from masktrail.state.file import reading_state, write_state
-from masktrail.state.record import Record
 from masktrail.state.tracks import dump_tracks, restore_tracks
 from masktrail.stream_clock import StreamClock
 from masktrail.tracking.camera import camera_motion
@@ -93,7 +93,17 @@ class Tracker:
         time = self._clock.next_time if time is None else time
         given = None if detections is None else read_given(detections, frame, self._names)
         accepted = self._accept(Frame(self._clock.next_index, time, frame, given))
-        return self._advance(accepted, self._look(accepted))
+        answer = self._look(accepted)  # on a keyframe, the detector starts on its own thread
+        return self._advance(accepted, answer)
+
+    def _advance(self, frame: Frame, answer: Answer | None) -> Result:
+        """The pipeline, which `step`, `run` and live streams share."""
+        keyframe = answer is not None
+        self._predict(frame)  # boxes move with the camera, and on their course
+        self._propagate(frame, keyframe)  # masks follow their objects
+        if answer:
+            self._associate(frame, answer())  # detections confirm tracks, or start them
+        return self._settle(frame, keyframe)  # pixels, memory and events
 
     def run(self, frames: Iterable[Frame], *, finish: bool = True) -> Iterator[Result]:
         """Track a whole file. It gives what `step` gives, but the detector works ahead.
@@ -202,33 +212,27 @@ class Tracker:
         if self._owns_parts:
             self.backend.close()
 
-    def _advance(self, frame: Frame, answer: Answer | None) -> Result:
-        image, glance, tracks, masks = frame.image, frame.glance, self._tracks, self._masks
-        if image is None or glance is None or masks is None:
-            tracks.predict(frame.time)
-            if answer:
-                tracks.correct(self._sift(answer(), tracks.boxes, None))
-            return self._settle(frame, keyframe=answer is not None)
-
-        steady = not self.config.masks.camera_motion
-        camera = None if steady else camera_motion(glance, tracks.boxes[tracks.visible])
+    def _predict(self, frame: Frame) -> None:
+        tracks, glance, camera = self._tracks, frame.glance, None
+        if glance and self.config.masks.camera_motion:
+            camera = camera_motion(glance, tracks.boxes[tracks.visible])
         tracks.predict(frame.time, camera)
-        if glance.cut:
-            self._lose_sight()
-        tracks.follow(*masks.propagate(image, keyframe=answer is not None))
-        if answer:
-            detections = self._sift(answer(), tracks.boxes[tracks.rows], image)
-            detections, detected = masks.segment(image, detections)
-            cues = masks.cues(detections, detected, masks.shown)
-            masks.select(detected, tracks.correct(detections, cues))
-        self._regions.confine(tracks.table, image)
-        return self._settle(frame, keyframe=answer is not None)
+        if glance and glance.cut:
+            tracks.lose_sight()
 
-    def _lose_sight(self) -> None:
-        """Only the detector can say what a new shot shows. Masks would take whatever is there."""
-        table = self._tracks.table
-        rows = table.live & ~table.manual
-        table.visible[rows], table.refuted[rows] = False, True
+    def _propagate(self, frame: Frame, keyframe: bool) -> None:
+        if self._masks and frame.image is not None:
+            self._tracks.follow(*self._masks.propagate(frame.image, keyframe))
+
+    def _associate(self, frame: Frame, detections: Detections) -> None:
+        image, tracks, masks = frame.image, self._tracks, self._masks
+        if image is None or masks is None:
+            tracks.correct(self._sift(detections, tracks.boxes, None))
+            return
+        detections = self._sift(detections, tracks.boxes[tracks.rows], image)
+        detections, detected = masks.segment(image, detections)
+        cues = masks.cues(detections, detected, masks.shown)
+        masks.select(detected, tracks.correct(detections, cues))
 
     def _accept(self, frame: Frame) -> Frame:
         """Check a frame, and only then count it."""
@@ -283,6 +287,8 @@ class Tracker:
 
     def _settle(self, frame: Frame, keyframe: bool) -> Result:
         tracks, masks = self._tracks, self._masks
+        if frame.image is not None:
+            self._regions.confine(tracks.table, frame.image)
         changes = tracks.settle(masks.size if masks else None)
         rows, classes = changes.rows, tracks.classes[changes.rows].tolist()
         patches, chosen = masks.settle(rows, frame.time) if masks else (None, [None] * len(rows))

@@ -8,7 +8,7 @@ import pytest
 from PIL import ExifTags, Image
 
 from masktrail.errors import InputError
-from masktrail.sources.images import read_image
+from masktrail.sources.image_file import read_image
 from masktrail_export.hlrnet.job import Job, claim_folder, open_material
 
 BOX = [20, 10, 60, 30]  # on an image of 100 x 50

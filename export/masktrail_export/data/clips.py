@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from masktrail.masks.crops import MARGIN_PIXELS, MARGIN_SHARE
+from masktrail.crops import MARGIN_PIXELS, MARGIN_SHARE
 from masktrail_export.data import spoil
 from masktrail_export.data.chance import Chance
 from masktrail_export.data.corpus import Corpus, Sightings

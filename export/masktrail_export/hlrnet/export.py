@@ -16,7 +16,7 @@ from masktrail.detectors.detr import network_input
 from masktrail.detectors.hlrnet import CARD, GRAPH, Card, HlrNetDetector
 from masktrail.detectors.settings import DetectorSettings
 from masktrail.models.folder import WEIGHTS
-from masktrail.sources.images import read_image
+from masktrail.sources.image_file import read_image
 from masktrail_export.calibration import calibrate
 from masktrail_export.graphs import export_graph
 from masktrail_export.hlrnet.examples import Example, Examples

@@ -15,7 +15,7 @@ import numpy as np
 from masktrail.arrays import Floats, Image, Ints
 from masktrail.boxes import box_areas, box_centres, box_sizes
 from masktrail.detectors.detr import network_input
-from masktrail.sources.images import read_image
+from masktrail.sources.image_file import read_image
 from masktrail_export.hlrnet.examples import Example
 
 _SIZES = 192, 512  # the range of `suitable_size`

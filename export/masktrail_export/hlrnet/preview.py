@@ -8,7 +8,7 @@ import numpy as np
 
 from masktrail.arrays import Image
 from masktrail.detections import Detections
-from masktrail.sources.images import read_image
+from masktrail.sources.image_file import read_image
 from masktrail_export.hlrnet.examples import Example
 
 _CELL = 640, 480

@@ -9,7 +9,7 @@ import numpy as np
 
 from masktrail.arrays import Array, Image
 from masktrail.backends.onnx_runtime import OnnxBackend, OnnxRunner
-from masktrail.masks.crops import CROP_SIZES
+from masktrail.crops import CROP_SIZES
 from masktrail.masks.propagator import Search
 from masktrail.masks.propagator_settings import PropagatorSettings
 from masktrail.masks.sam.propagator import Sam

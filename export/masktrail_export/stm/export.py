@@ -9,8 +9,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from masktrail.crops import CROP_SIZES
 from masktrail.masks.crop_stm import THIN, THIN_SIZES
-from masktrail.masks.crops import CROP_SIZES
 from masktrail.models.folder import WEIGHTS
 from masktrail_export.calibration import calibrate
 from masktrail_export.data.chance import Chance

@@ -5,7 +5,7 @@ import numpy as np
 
 from masktrail.arrays import Floats
 from masktrail.boxes import box_sizes
-from masktrail.masks.crops import from_window, to_window
+from masktrail.crops import from_window, to_window
 from masktrail.patch import NO_MASK, Patch
 
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from masktrail.arrays import Floats
 from masktrail.boxes import box_sizes
+from masktrail.crops import cut
 from masktrail.frame import Frame
 from masktrail.masks.candidate import Candidate
-from masktrail.masks.crops import cut
 from masktrail.patch import Patch
 
 _SIDE = 40  # pixels, to which the object's window is scaled

@@ -13,9 +13,9 @@ from masktrail.arrays import Image
 from masktrail.errors import InputError
 from masktrail.jobs import Job
 from masktrail.live.channel import Statistics
+from masktrail.live.keeper import StateKeeper
 from masktrail.live.meter import Meter
 from masktrail.result import Result
-from masktrail.state.keeper import StateKeeper
 from masktrail.tracker import Tracker
 
 T = TypeVar("T")

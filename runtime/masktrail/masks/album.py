@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from masktrail.arrays import Array, Bools, Floats, Ints
 from masktrail.masks.candidate import Candidate
-from masktrail.state.record import Record
+from masktrail.record import Record
 
 
 class Picture(NamedTuple):

@@ -4,7 +4,7 @@ import numpy as np
 
 from masktrail.arrays import Floats, Ints
 from masktrail.boxes import box_iou
-from masktrail.masks.crops import choose_sizes, revise_sizes
+from masktrail.crops import choose_sizes, revise_sizes
 from masktrail.masks.settings import MaskSettings
 
 _UNREST_RATE = 0.2

@@ -8,7 +8,7 @@ import numpy as np
 
 from masktrail.arrays import Array, Bools, Floats
 from masktrail.backends.base import Tensor
-from masktrail.masks.crops import cut
+from masktrail.crops import cut
 from masktrail.patch import NO_MASK, Patch, extent
 from masktrail.result import Origin
 

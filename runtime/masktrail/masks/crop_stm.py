@@ -14,9 +14,17 @@ import numpy as np
 from masktrail.arrays import Array, Bools, Floats, Image, Ints
 from masktrail.backends.base import Backend, Bank, Runner, Tensor, square_of
 from masktrail.boxes import box_intersections
+from masktrail.crops import (
+    CROP_SIZES,
+    cut,
+    cut_mask,
+    filled,
+    from_window,
+    to_window,
+    windows_around,
+)
 from masktrail.errors import InputError
 from masktrail.masks.candidate import EVEN_ODDS, Candidate
-from masktrail.masks.crops import CROP_SIZES, cut, filled, from_window, to_window, windows_around
 from masktrail.masks.propagator import Search
 from masktrail.masks.taken import Taken
 from masktrail.models.folder import weights_digest
@@ -104,9 +112,7 @@ class CropStm:
             boxes = from_window(found["box"], batch.windows)
             boxes[:, 2:] = np.maximum(boxes[:, 2:], boxes[:, :2] + _SMALLEST_SIDE)
             confidences = np.sqrt(found["visible"] * found["quality"])
-            candidates += _candidates(
-                "propagated", image, batch.windows, batch.crops, boxes, confidences, found
-            )
+            candidates += _candidates("propagated", image, batch, boxes, confidences, found)
         return _in_order(batches, candidates)
 
     def segment(self, image: Image, boxes: Floats, sizes: Ints) -> list[Candidate]:
@@ -115,9 +121,7 @@ class CropStm:
         candidates = []
         for batch, found in zip(batches, _run(self._segment, inputs), strict=True):
             confidences = np.sqrt(found["quality"])
-            candidates += _candidates(
-                "detected", image, batch.windows, batch.crops, batch.boxes, confidences, found
-            )
+            candidates += _candidates("detected", image, batch, batch.boxes, confidences, found)
         return _in_order(batches, candidates)
 
     def take_masks(
@@ -150,15 +154,13 @@ class CropStm:
         raise InputError("points need the accurate preset; with this one, give a box or a mask")
 
     def adopt(self, image: Image, mask: Bools, size: int) -> Candidate:
-        boxes = Patch.around(mask).box[None]
-        windows = windows_around(boxes)
-        claims = mask * np.uint8(255)
-        crops, masks = _crops(image, windows, size), _crops(claims, windows, size) > EVEN_ODDS
-        found = self._memorise.run({"crops": crops, "priors": masks[:, None].view(np.uint8)})
-        found["logits"] = masks[:, None].astype(np.float32)
-        (rough,) = _candidates("detected", image, windows, crops, boxes, np.ones(1), found)
-        whole_frame = np.array([0.0, 0.0, *mask.shape[::-1]])
-        return replace(rough, window=whole_frame, claims=claims)
+        patch = Patch.around(mask)
+        (batch,) = self._batches(image, patch.box[None], np.array([size]))
+        priors = _priors(batch, [patch])
+        found = self._memorise.run({"crops": batch.crops, "priors": priors})
+        found["logits"] = priors - np.float32(0.5)
+        (rough,) = _candidates("detected", image, batch, batch.boxes, np.ones(1), found)
+        return Taken.of(rough, patch)
 
     def _most(self, size: int) -> int:
         return max(self._backend.batch_pixels // size**2, 1)
@@ -214,8 +216,7 @@ def _priors(batch: _Batch, masks: Sequence[Patch]) -> Array:
     priors = np.zeros((len(batch.which), 1, *batch.crops.shape[1:3]), np.uint8)
     for prior, window, place in zip(priors, batch.windows, batch.which.tolist(), strict=True):
         if (patch := masks[place]).area:
-            shifted = window - np.tile(patch.box[:2], 2)
-            prior[0] = cut(patch.mask * np.uint8(255), shifted, prior.shape[1:]) > EVEN_ODDS
+            prior[0] = cut_mask(patch, window, prior.shape[1:])
     return priors
 
 
@@ -232,8 +233,7 @@ def _crops(image: Array, windows: Floats, size: int) -> Array:
 def _candidates(
     origin: Origin,
     image: Image,
-    windows: Floats,
-    crops: Array,
+    batch: _Batch,
     boxes: Floats,
     confidences: Floats,
     found: Mapping[str, Array],
@@ -243,8 +243,8 @@ def _candidates(
         Candidate(
             origin=origin,
             frame_size=(image.shape[0], image.shape[1]),
-            window=windows[index],
-            crop=crops[index],
+            window=batch.windows[index],
+            crop=batch.crops[index],
             crop_mask=claims[index] > EVEN_ODDS,
             claims=claims[index],
             box=boxes[index],
@@ -254,5 +254,5 @@ def _candidates(
             verdict=found["verdict"][index],
             appearance=found["appearance"][index] if "appearance" in found else None,
         )
-        for index in range(len(windows))
+        for index in range(len(boxes))
     ]

@@ -9,8 +9,8 @@ import numpy as np
 
 from masktrail.arrays import Array, Bools, Floats, Image
 from masktrail.boxes import box_sizes
+from masktrail.crops import cut
 from masktrail.masks.candidate import EVEN_ODDS, Candidate
-from masktrail.masks.crops import cut
 
 _SIDE = 48  # pixels, at which the flow is found
 _AROUND = np.ones((3, 3), np.uint8)

@@ -6,12 +6,12 @@ import numpy as np
 
 from masktrail.arrays import Array, Ints
 from masktrail.backends.base import Backend, Tensor
+from masktrail.crops import CROP_SIZES
 from masktrail.masks.album import Album
 from masktrail.masks.candidate import Candidate
-from masktrail.masks.crops import CROP_SIZES
 from masktrail.masks.propagator import Propagator
 from masktrail.masks.settings import MaskSettings
-from masktrail.state.record import Record
+from masktrail.record import Record
 
 _ANCHOR, _LATEST, _FIRST_PERIODIC = 0, 1, 2
 _ANCHOR_TOLERANCE = 0.05

@@ -9,7 +9,7 @@ from masktrail.arrays import Floats, Image
 from masktrail.masks.candidate import Candidate
 from masktrail.masks.propagator import Propagator
 from masktrail.patch import Patch
-from masktrail.state.record import Record
+from masktrail.record import Record
 
 
 @dataclass(frozen=True)

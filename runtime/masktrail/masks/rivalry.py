@@ -63,7 +63,7 @@ def divide(
         claims = candidates[index].placed[1][window]
         return cv2.addWeighted(claims, weight, claims, 0, floor - weight * EVEN_ODDS)
 
-    kept = {index: patches[index].mask.copy() for index in shared.any(axis=0).nonzero()[0].tolist()}
+    kept = {index: patches[index].mask.copy() for index in np.flatnonzero(shared.any(0)).tolist()}
     for first, second in np.argwhere(np.triu(shared)).tolist():
         here, there = patches[first].overlap(patches[second])
         outbid = bids(second, there) > bids(first, here)

@@ -10,8 +10,8 @@ import numpy as np
 from masktrail.arrays import Array, Bools
 from masktrail.backends.base import Backend
 from masktrail.boxes import box_iou
+from masktrail.crops import cut, to_window
 from masktrail.masks.candidate import Candidate
-from masktrail.masks.crops import cut, to_window
 from masktrail.masks.settings import Selection
 from masktrail.models.store import load_graph
 

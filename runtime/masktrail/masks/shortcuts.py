@@ -6,12 +6,12 @@ from dataclasses import asdict
 import numpy as np
 
 from masktrail.arrays import Image, Ints
+from masktrail.crops import CROP_SIZES
 from masktrail.masks.budget import CropBudget
 from masktrail.masks.candidate import Candidate
-from masktrail.masks.crops import CROP_SIZES
 from masktrail.masks.flow import Flow, Flowed, Source
 from masktrail.masks.settings import MaskSettings
-from masktrail.state.record import Record
+from masktrail.record import Record
 from masktrail.tracking.tracks import Tracks
 
 _LONGEST_FLOW = 0.35  # seconds
@@ -52,7 +52,7 @@ class Shortcuts:
         tracks, time = self._tracks, self._time
         due = tracks.visible | tracks.manual | (time - self._looked_at >= self._settings.search_gap)
         due[list(flowed)] = False
-        rows = rows[due[rows]]
+        rows = np.compress(due[rows], rows)
         self._looked_at[rows] = time
         return rows
 

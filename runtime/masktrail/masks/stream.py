@@ -23,7 +23,7 @@ from masktrail.masks.selection import Pair, Selector, blended
 from masktrail.masks.settings import MaskSettings
 from masktrail.masks.shortcuts import Shortcuts
 from masktrail.patch import NO_MASK, Patch
-from masktrail.state.record import Record
+from masktrail.record import Record
 from masktrail.state.tracks import forget_looks
 from masktrail.tracking.cues import Cues
 from masktrail.tracking.tracks import Matches, Tracks
@@ -271,8 +271,8 @@ class MaskStream:
 
     def _paint(self, rows: list[int]) -> None:
         tracks, chosen = self._tracks, [self._chosen[row] for row in rows]
-        standing = tracks.manual, self._last_areas, tracks.classes, tracks.scores
-        patches = divide(chosen, *(column[rows] for column in standing))
+        favoured, last_areas = tracks.manual[rows], self._last_areas[rows]
+        patches = divide(chosen, favoured, last_areas, tracks.classes[rows], tracks.scores[rows])
         self.shown = dict(zip(rows, patches, strict=True))
 
     def _note_unrest(self, found: Mapping[int, Candidate]) -> None:

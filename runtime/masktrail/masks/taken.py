@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from masktrail.arrays import Array, Floats
+from masktrail.crops import from_window, to_window
 from masktrail.masks.candidate import EVEN_ODDS, Candidate
-from masktrail.masks.crops import from_window, to_window
 from masktrail.patch import Patch
 
 _CLAIM = 60  # above or below even odds: as strong as a sure mask of our own

@@ -16,8 +16,6 @@ from masktrail.sources.image_file import DamagedImageError, read_image
 from masktrail.sources.prefetch import prefetched
 from masktrail.sources.source import Source
 
-__all__ = ["IMAGE_ENDINGS", "list_files", "open_images", "read_image"]
-
 logger = logging.getLogger(__name__)
 
 IMAGE_ENDINGS = {".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".webp", ".tif", ".tiff", ".ppm", ".pgm"}

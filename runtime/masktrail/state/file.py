@@ -13,8 +13,8 @@ from safetensors import SafetensorError, safe_open
 from masktrail.arrays import Array
 from masktrail.atomic import write_atomically
 from masktrail.errors import InputError, MasktrailError
+from masktrail.record import Record
 from masktrail.state.migration import MIGRATIONS
-from masktrail.state.record import Record
 
 FORMAT = "masktrail-state"
 VERSION = len(MIGRATIONS) + 1
@@ -71,7 +71,7 @@ def _read(path: Path) -> Record:
 def _check_format(path: Path, metadata: Mapping[str, str]) -> None:
     if metadata.get("format") != FORMAT:
         raise InputError(f"{path} is no masktrail state file")
-    if metadata.get("version") not in map(str, range(1, VERSION + 1)):
+    if metadata.get("version") not in [str(number + 1) for number in range(VERSION)]:
         raise InputError(
             f"the state file {path} has format version {metadata.get('version')}, "
             f"and this masktrail reads up to version {VERSION}: upgrade masktrail"

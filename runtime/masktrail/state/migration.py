@@ -3,9 +3,9 @@
 import numpy as np
 
 from masktrail.class_names import ClassNames
-from masktrail.masks.crops import windows_around
+from masktrail.crops import windows_around
 from masktrail.patch import Patch
-from masktrail.state.record import Record
+from masktrail.record import Record
 
 
 def _from_version_1(record: Record) -> None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from masktrail.class_names import ClassNames
 from masktrail.errors import InputError
-from masktrail.state.record import Record
+from masktrail.record import Record
 from masktrail.tracking.table import TrackTable
 
 _BY_ROW = {column.name for column in fields(TrackTable) if column.metadata["by_row"]}

@@ -7,8 +7,8 @@ from masktrail.arrays import Array, Floats
 from masktrail.boxes import box_intersections
 from masktrail.detections import Detections
 from masktrail.frame import Frame
+from masktrail.record import Record
 from masktrail.section import Section
-from masktrail.state.record import Record
 from masktrail.tracking.settings import TrackSettings
 
 _FULL_RATE = 25  # frames a second; a faster stream gets no more keyframes

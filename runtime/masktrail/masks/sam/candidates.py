@@ -6,8 +6,8 @@ import cv2
 import numpy as np
 
 from masktrail.arrays import Array, Bools, Floats, Image
+from masktrail.crops import cut, cut_mask, to_window, windows_around
 from masktrail.masks.candidate import EVEN_ODDS, Candidate
-from masktrail.masks.crops import cut, to_window, windows_around
 from masktrail.masks.sam.readings import Reading
 from masktrail.masks.sam.windows import CELL, Window
 from masktrail.masks.taken import Taken
@@ -24,15 +24,11 @@ def frame_scale(image: Image) -> Floats:
 
 def mask_over(window: Window, patch: Patch, scale: Floats) -> Bools:
     """A mask of the frame, with the network's pixels over a window."""
-    return _cut_mask(patch, window.box * scale, (window.shape[1] * CELL, window.shape[0] * CELL))
-
-
-def _cut_mask(patch: Patch, part: Floats, size: tuple[int, int]) -> Bools:
-    return cut(patch.mask * np.uint8(255), part - np.tile(patch.box[:2], 2), size) > EVEN_ODDS
+    return cut_mask(patch, window.box * scale, (window.shape[1] * CELL, window.shape[0] * CELL))
 
 
 def with_mask(own: Candidate, patch: Patch) -> Taken:
-    crop_mask = _cut_mask(patch, own.window, (len(own.crop),) * 2)
+    crop_mask = cut_mask(patch, own.window, (len(own.crop),) * 2)
     return Taken.of(replace(own, crop_mask=crop_mask), patch)
 
 

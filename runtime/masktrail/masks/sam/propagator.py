@@ -10,8 +10,8 @@ import numpy as np
 
 from masktrail.arrays import Array, Bools, Floats, Image, Ints
 from masktrail.backends.base import Backend, Bank, Tensor
+from masktrail.crops import cut, to_window
 from masktrail.masks.candidate import EVEN_ODDS, Candidate
-from masktrail.masks.crops import cut, to_window
 from masktrail.masks.propagator import Search
 from masktrail.masks.propagator_settings import PropagatorSettings
 from masktrail.masks.sam.candidates import (

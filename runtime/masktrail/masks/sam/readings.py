@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from masktrail.arrays import Array, Bools, Floats
-from masktrail.masks.crops import cut, from_window, to_window
+from masktrail.crops import cut, from_window, to_window
 from masktrail.masks.sam.network import Guesses
 from masktrail.masks.sam.windows import CELL, Window
 from masktrail.patch import Patch

@@ -8,7 +8,6 @@ import numpy as np
 from masktrail.arrays import Array, Bools, Floats
 
 CELL = 16  # pixels of the network's input
-LOGITS_ACROSS = 4  # a cell
 
 _MARGIN_CELLS = 3.0
 _MARGIN_SHARE = 0.2  # of the root of the box's area

@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from masktrail.errors import MasktrailError
+from masktrail.record import Record
 from masktrail.state.file import write_state
-from masktrail.state.record import Record
 from masktrail.state.tracks import with_spare_ids
 from masktrail.tracker import Tracker
 

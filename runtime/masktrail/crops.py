@@ -3,8 +3,9 @@
 import cv2
 import numpy as np
 
-from masktrail.arrays import Array, Floats, Ints
+from masktrail.arrays import Array, Bools, Floats, Ints
 from masktrail.boxes import box_areas, box_sizes
+from masktrail.patch import Patch
 
 MARGIN_SHARE = 0.35  # of the root of the box's area, on every side
 MARGIN_PIXELS = 8.0
@@ -59,6 +60,11 @@ def cut(
     across, down = (x2 - x1) / size[0], (y2 - y1) / size[1]
     source = np.array([[across, 0, x1 + across / 2 - 0.5], [0, down, y1 + down / 2 - 0.5]])
     return cv2.warpAffine(image, source, size, flags=interpolation | cv2.WARP_INVERSE_MAP)
+
+
+def cut_mask(patch: Patch, window: Floats, size: tuple[int, int]) -> Bools:
+    """The same for a mask."""
+    return cut(patch.mask * np.uint8(255), window - np.tile(patch.box[:2], 2), size) > 127
 
 
 def to_window(boxes: Floats, windows: Floats) -> Floats:
