@@ -58,7 +58,7 @@ def tracked_demo() -> list[Result]:
         if frame.image is not None
     )
     with Tracker() as tracker:
-        return list(tracker.run(large))
+        return [replace(result, utc=time.time()) for result in tracker.run(large)]  # as a camera's
 
 
 def measure(browser: Browser, url: str, viewers: int, seconds: float) -> list[float]:

@@ -194,7 +194,10 @@ def test_of_two_masks_on_one_object_the_newcomer_yields_and_so_does_a_horse_to_i
 def test_a_detection_with_the_mask_of_a_surer_one_is_dropped():
     boxes = (0, 0, 40, 80), (2, 0, 42, 80), (10, 10, 30, 30)
     patches = [candidate(box).patch for box in boxes]
-    assert distinct_masks(patches, np.array([0.4, 0.9, 0.2])).tolist() == [False, True, True]
+    scores = np.array([0.4, 0.9, 0.2])
+    assert distinct_masks(patches, scores, np.zeros(3, int)).tolist() == [False, True, True]
+    bag_and_bearer = [candidate((0, 0, 40, 50)).patch, patches[0]]
+    assert distinct_masks(bag_and_bearer, scores[:2], np.arange(2)).all()
 
 
 def test_restless_objects_get_the_pixels_that_are_short():

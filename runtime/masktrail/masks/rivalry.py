@@ -12,7 +12,7 @@ from masktrail.patch import Patch, Window
 
 _DISPUTED_SHARE = 0.4  # of the smaller mask
 _SAME_OBJECT_IOU = 0.6
-_DUPLICATE_IOU = 0.5
+_DUPLICATE_IOU, _OTHER_CLASS_DUPLICATE_IOU = 0.5, 0.7  # a person's mask may hold their bag
 
 
 def shared_areas(first: Sequence[Patch], second: Sequence[Patch]) -> Floats:
@@ -32,10 +32,11 @@ def areas_among(patches: Sequence[Patch]) -> tuple[Floats, Floats]:
     return np.array([patch.area for patch in patches], float), shared
 
 
-def distinct_masks(patches: Sequence[Patch], scores: Floats) -> Bools:
+def distinct_masks(patches: Sequence[Patch], scores: Floats, classes: Ints) -> Bools:
     """Which detections have a mask that is not also that of a surer one."""
     areas, shared = areas_among(patches)
-    same = shared > _DUPLICATE_IOU * (areas[:, None] + areas - shared)
+    limits = np.where(classes[:, None] == classes, _DUPLICATE_IOU, _OTHER_CLASS_DUPLICATE_IOU)
+    same = shared > limits * (areas[:, None] + areas - shared)
     return np.asarray(~(same & (scores[:, None] < scores)).any(axis=1))
 
 

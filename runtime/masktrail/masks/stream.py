@@ -103,7 +103,8 @@ class MaskStream:
             detected = self._propagator.segment(image, boxes, sizes)
         else:
             detected = self._propagator.take_masks(image, boxes, detections.masks, sizes)
-        distinct = distinct_masks([item.patch for item in detected], detections.scores)
+        patches = [item.patch for item in detected]
+        distinct = distinct_masks(patches, detections.scores, detections.classes)
         return detections[distinct], list(compress(detected, distinct))
 
     def cues(
