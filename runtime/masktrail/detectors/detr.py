@@ -9,7 +9,6 @@ import numpy as np
 
 from masktrail.arrays import Array, Floats, Image
 from masktrail.backends.base import Backend
-from masktrail.boxes import box_sizes
 from masktrail.detections import Detections
 from masktrail.detectors.base import LOWEST_SCORE
 from masktrail.detectors.labels import COCO_LABELS, wanted_classes
@@ -29,8 +28,6 @@ _STRIDE = 32
 _CATEGORIES = np.setdiff1d(np.arange(91), [0, 12, 26, 29, 30, 45, 66, 68, 69, 71, 83])
 # A line from DETR's logit to that of the common score; docs/detectors.md has the fit.
 _SCORE_SLOPE, _SCORE_OFFSET = 0.57, -2.0
-# On views as small as ours, DETR puts the top of a box too low. Fitted on COCO's training images.
-_LIFT, _MOST_LIFT = 1.8, 0.06  # pixels of the view, and a share of the box's height
 
 
 class DetrDetector:
@@ -51,12 +48,9 @@ class DetrDetector:
         self._runner = load_graph(backend, folder, GRAPH, threads=threads, int8=int8)
 
     def detect(self, image: Image) -> Detections:
-        view = network_input(image, self._size)
-        outputs = self._runner.run({"image": view})
+        outputs = self._runner.run({"image": network_input(image, self._size)})
         probabilities = outputs["probabilities"][0][:, _CATEGORIES]
-        boxes = corners(outputs["boxes"][0])
-        boxes[:, 1] -= np.minimum(_LIFT / view.shape[1], _MOST_LIFT * box_sizes(boxes)[:, 1])
-        boxes = boxes * np.tile(image.shape[1::-1], 2)
+        boxes = corners(outputs["boxes"][0]) * np.tile(image.shape[1::-1], 2)
         found = Detections(boxes, common_scores(probabilities.max(1)), probabilities.argmax(1))
         found = found[self._wanted[found.classes] & (found.scores >= LOWEST_SCORE)]
         return without_groups(without_duplicates(inside_frame(found, image), self._max_overlap))
