@@ -57,7 +57,7 @@ class Case:
     def step_loop(self) -> float:
         with Tracker(classes=[CLASSES], detector=self._detector) as tracker:
             frames = islice(read_frames(self._video), self._frames)
-            return _rate(tracker.step(frame.image, frame.time) for frame in frames)
+            return _rate(tracker.step(*frame) for frame in frames)
 
     def track(self) -> float:
         results = track(self._video, classes=[CLASSES], detector=self._detector)

@@ -43,7 +43,9 @@ class Loop:
     def statistics(self) -> Statistics:
         return Statistics(FeedStatus("live"), fps=RATE)
 
-    def add(self, box: ArrayLike) -> "Future[int]":
+    def add(
+        self, box: ArrayLike | None = None, *, points: ArrayLike | None = None
+    ) -> "Future[int]":
         raise NotImplementedError
 
     def remove(self, id: int) -> "Future[None]":
