@@ -1,6 +1,7 @@
 """Compare a folder's graphs with transformers, over a box prompt and the frames after it."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -50,7 +51,9 @@ def _follow(folder: Path, size: int, images: Sequence[Image], box: Floats) -> It
             mask = reading.soft_mask(whole)
         else:
             corners = np.column_stack([box.reshape(2, 2), [2, 3]])
-            reading = unambiguous(*network.segment(maps, [whole], corners[None]))
+            (guesses,) = network.segment(maps, [whole], corners[None])
+            # transformers keeps the first pointer even where it takes another mask.
+            reading = replace(unambiguous(guesses), pointer=guesses.pointers[0])
             mask = (reading.soft_mask(whole) > EVEN_ODDS) * np.uint8(255)
         entries += network.memorise(maps, [whole], [mask], [reading.pointer])
         yield reading.logits

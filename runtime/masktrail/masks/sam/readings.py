@@ -13,6 +13,7 @@ from masktrail.masks.sam.windows import CELL, Window
 from masktrail.patch import Patch
 
 _STABLE_SHARE, _STABLE_LOGIT = 0.98, 0.05  # as in SAM 2.1's configuration
+_CRISP_ENOUGH = 0.5  # of the crispest mask; a hazier one has spilt over the background
 _LARGEST_THING = 0.5  # of the frame
 
 
@@ -55,8 +56,9 @@ def unambiguous(guesses: Guesses) -> Reading:
 
 def widest(guesses: Guesses) -> Reading:
     """For one point. Whoever clicks on a shirt wants the person, though SAM is less sure."""
-    shares = (guesses.logits[1:] > 0).mean(axis=(1, 2))
-    fitting = shares < _LARGEST_THING
+    core, shares, halo = ((guesses.logits[1:] > level).mean(axis=(1, 2)) for level in (1, 0, -1))
+    crispness = core / np.maximum(halo, 1e-9)
+    fitting = (shares < _LARGEST_THING) & (crispness >= _CRISP_ENOUGH * crispness.max())
     if not fitting.any():
         return surest(guesses)
     return _reading(guesses, 1 + int((shares * fitting).argmax()))
