@@ -5,6 +5,7 @@ from dataclasses import replace
 from itertools import islice
 from time import perf_counter
 
+import cv2
 import numpy as np
 
 from masktrail import Tracker
@@ -16,6 +17,7 @@ from measurement import WARM_UP_FRAMES, Job, Measurement, Row
 
 
 def main(job: Job) -> None:
+    cv2.setNumThreads(1)  # as the command does
     source = open_source(job.video, max_frames=job.frames)
     read_at: list[float] = []
 

@@ -1,7 +1,6 @@
 """`masktrail export --detector NAME [OUT]`. Torch is imported only once the call is found sound."""
 
 import shlex
-from importlib.util import find_spec
 from pathlib import Path
 
 from masktrail.commands.console import say
@@ -14,9 +13,8 @@ from masktrail.detectors.origins import (
     refuse_pickle,
     repository_of,
 )
-from masktrail.errors import InputError, MasktrailError
-
-_LIBRARIES = ("torch", "torchvision", "transformers", "onnxscript")
+from masktrail.errors import InputError
+from masktrail_export.libraries import check_libraries
 
 
 def export_named_detector(name: str, out: Path | None) -> None:
@@ -33,8 +31,7 @@ def export_named_detector(name: str, out: Path | None) -> None:
     cached = cached_export(name)
     if out and out.exists() and not _is_free(out):
         raise InputError(f"{out} holds other files; name a new folder, or an earlier export")
-    if missing := [library for library in _LIBRARIES if not find_spec(library)]:
-        raise MasktrailError(f'{missing[0]} is missing: pip install ".[export]" in the checkout')
+    check_libraries("torch", "torchvision", "transformers", "onnxscript")
     from masktrail_export.detectors.exporting import export_detector
     from masktrail_export.detectors.from_torchvision import load_mask_rcnn
     from masktrail_export.detectors.from_transformers import load_transformers

@@ -56,8 +56,9 @@ def _build_app(first_argument: list[str]) -> typer.Typer:
 def _load_commands(first_argument: list[str]) -> dict[str, Callable[..., None]]:
     """The one that is named, or else all. The export package adds its own as entry points."""
     if own := _COMMANDS.keys() & first_argument:
-        # Our matrices are small, and OpenBLAS's threads spin on the cores that the networks need.
-        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+        # Our arrays are small, and these pools spin on the cores that the networks need.
+        for pool in ("OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"):
+            os.environ.setdefault(pool, "1")
         return {name: _load_own(name) for name in own}
     from importlib.metadata import entry_points  # slow, like the search through all packages
 
