@@ -79,7 +79,7 @@ def test_a_listed_camera_is_measured_and_its_password_shows_nowhere(tmp_path):
     ("options", "message"),
     [
         ({"objects": "3,x"}, "--objects takes numbers"),
-        ({"objects": "500"}, "at most 128 objects"),
+        ({"objects": "500"}, "at most 300 objects"),
         ({"cameras": "0"}, "--cameras takes numbers from 1"),
         ({"seconds": float("nan")}, "--seconds must be"),
         ({"detector": "none"}, "nothing to measure"),

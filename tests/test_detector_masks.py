@@ -165,7 +165,8 @@ def test_taken_masks_are_exact_and_remembered_as_they_are(demo_frames, backend, 
     assert moved.patch.iou(replace(good, x=good.x + 7, y=good.y + 7)) == 1
     assert taken[2].patch.iou(own[2].patch) == 1
     assert not np.allclose(taken[1].verdict, own[1].verdict, atol=0.01)
-    assert np.allclose(taken[1].entry, stm.memorise(taken[1].crop, taken[1].crop_mask), atol=1e-4)
+    again = stm.memorise(taken[1].crop, taken[1].crop_mask, place=np.array([0.0, 0, 1, 1]))
+    assert np.allclose(taken[1].entry, again, atol=1e-4)
     for mine, theirs, box in zip(taken, own, WALKERS, strict=True):
         assert (mine.origin, mine.box.tolist()) == ("detected", box.tolist())
         assert mine.appearance @ theirs.appearance > 0.9

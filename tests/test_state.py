@@ -122,7 +122,7 @@ def test_a_state_outlives_the_weights(saved, tmp_path):
         with state_file.reading_state(saved) as old:
             before, after = (r["masks"]["objects"]["0"]["memory"] for r in (old, tracker.dump()))
         agreement = (before["entries"] * after["entries"])[..., :32].sum(axis=-1)
-        assert agreement.mean() < -0.9
+        assert agreement.mean() < -0.8  # the old keys are the thin STM's, near the full one's
         follows_the_ball(tracker)
 
 

@@ -93,7 +93,8 @@ def test_int8_is_close_to_pytorch_and_stays_in_integers(net, folder, cache):
     assert runner.inputs["image"].shape == (None, 3, 24, 16)
     operators = Counter(node.op_type for node in onnx.load(next(cache.iterdir())).graph.node)
     assert (operators["QLinearConv"], operators["Conv"]) == (3, 1)
-    assert (operators["MatMulIntegerToFloat"], operators["MatMul"]) == (1, 1)
+    in_floats = operators["MatMul"] + operators["FusedMatMul"] + operators["Gemm"]
+    assert (operators["MatMulIntegerToFloat"], in_floats) == (1, 1)
     assert (operators["QuantizeLinear"], operators["DequantizeLinear"]) == (2, 2)
 
 

@@ -14,7 +14,7 @@ from masktrail_export.fitting import fit
 from masktrail_export.graphs import compare_graph
 from masktrail_export.selector.model import SelectorNet
 from masktrail_export.selector.training import fit_selector
-from masktrail_export.stm import training
+from masktrail_export.stm import thinning, training
 from masktrail_export.stm.appearance import AppearanceHead
 from masktrail_export.stm.appearance_training import train_appearance
 from masktrail_export.stm.graphs import GRAPHS
@@ -107,3 +107,33 @@ def test_selector_net_learns_which_candidate_is_closer_to_the_truth():
     net = fit_selector({"verdicts": verdicts[:400], "measures": measures[:400], "ious": ious[:400]})
     chosen = net(torch.from_numpy(verdicts[400:]), torch.from_numpy(measures[400:])).argmax(dim=1)
     assert (chosen.numpy() == ious[400:].argmax(axis=1)).mean() > 0.85
+
+
+def test_the_shipped_thin_graphs_agree_with_pytorch(demo_frames):
+    thin, folder = thinning.thinned(shipped("memorise")), SHIPPED / "stm" / "thin"
+    thin.load_state_dict(load_file(folder / WEIGHTS))
+    cuts = [cv2.resize(frame[180:340, 220:310], (64, 64)) for frame in demo_frames[:2]]
+    crops, priors = torch.from_numpy(np.stack(cuts)), torch.zeros(2, 3, 64, 64).byte()
+    priors[:, :2, 16:48, 20:44] = 1
+    cases = {
+        "segment": {"crops": crops, "priors": priors[:, :1].contiguous()},
+        "propagate": {"crops": crops, "priors": priors, "memory": torch.rand(2, 4, 64, 64)},
+    }
+    for name, inputs in cases.items():
+        module = GRAPHS[name](thin.stm, thin.appearance).eval()
+        assert compare_graph(module, inputs, folder, name) < 1e-3
+
+
+def test_a_thin_copy_is_smaller_and_learns_from_the_full_stm(corpus, tmp_path, monkeypatch):
+    full = shipped("memorise")
+    save_weights(full.stm, tmp_path / "stm.safetensors")
+    save_weights(full.appearance, tmp_path / "appearance.safetensors")
+    monkeypatch.setattr(thinning, "ROTA", ((64, 2),))
+    thinning.train_thin(corpus, tmp_path, minutes=0.01)
+    before, after = (
+        torch.nn.utils.parameters_to_vector(model.parameters())
+        for model in (thinning.thinned(full), thinning.load_thin(tmp_path))
+    )
+    assert len(after) < 0.5 * sum(value.numel() for value in full.parameters())
+    assert after.isfinite().all()
+    assert not torch.equal(before, after)

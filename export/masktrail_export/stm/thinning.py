@@ -5,6 +5,7 @@ It keeps the full one's memory entries, so an object may pass from one to the ot
 
 import copy
 from collections import deque
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -58,7 +59,7 @@ class Lesson(NamedTuple):
     truths: Tensor
     priors: tuple[Tensor, Tensor]
     between: Tensor  # the full model's entry of a frame between the two
-    features: list[tuple[Tensor, ...]]
+    features: Sequence[tuple[Tensor, ...]]
     segmented: Segmented
     propagated: Propagated
 
@@ -155,7 +156,8 @@ def _losses(thin: Graph, lesson: Lesson) -> Losses:
         "box": 5 * ((own.box - taught.box).abs().mean(dim=1) * shows).mean(),
         "visible": 0.3 * functional.binary_cross_entropy_with_logits(own.visible, shows),
     }
-    for frame, (mine, wanted) in enumerate([(segmented, lesson.segmented), (own, taught)]):
+    pairs: list[tuple[Segmented | Propagated, ...]] = [(segmented, lesson.segmented), (own, taught)]
+    for frame, (mine, wanted) in enumerate(pairs):
         truth = lesson.truths[:, frame]
         errors = torch.stack(list(map(_unexplained, features[frame][:3], lesson.features[frame])))
         losses |= {

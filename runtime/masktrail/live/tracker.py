@@ -24,6 +24,7 @@ class LiveTracker(Tracker):
         super().__init__(config, parts=parts)
         self.governor = Governor(config.live.latency)
         self._lookout = Lookout(self._sight, detecting)
+        self._answered_since_cut = True
 
     def keep_up(self, frame: Frame) -> Result:
         """Track a frame of any size, without waiting for the detector. The image is kept."""
@@ -32,10 +33,13 @@ class LiveTracker(Tracker):
         sighting = self._lookout.collect()
         if sighting:
             self._merge(sighting)
+            self._answered_since_cut = True
             self.governor.note_keyframe(self._lookout.busy_share)
         frame = self._accept(frame)
-        if frame.glance and frame.glance.cut:
+        # An answer about the last shot is no use. But a scene that is all cuts must get some.
+        if frame.glance and frame.glance.cut and self._answered_since_cut:
             self._lookout.cancel()
+            self._answered_since_cut = False
         if frame.detections is not None:
             return self._advance(frame, self._look(frame))
         result = self._advance(frame, None)

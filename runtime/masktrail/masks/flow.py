@@ -96,7 +96,8 @@ def _moved(box: Floats, window: Floats, flow: Array, mask: Bools) -> Floats:
         max(heights @ steps[:, 1] / max(heights @ heights, 1), -_MOST_GROWTH), _MOST_GROWTH
     )
     shift, spread = steps.mean(axis=0) * box_sizes(window) / _SIDE, box_sizes(box) * growth / 2
-    return box + np.concatenate([shift - spread, shift + spread])
+    moved: Floats = box + np.concatenate([shift - spread, shift + spread])
+    return moved
 
 
 @cache
