@@ -13,6 +13,8 @@ from torch.nn import functional
 
 from masktrail.backends.select import open_backend
 from masktrail.errors import MasktrailError
+from masktrail.models.join import join
+from masktrail.models.quantise import Ranges, quantise
 from masktrail.models.store import load_graph
 from masktrail_export.calibration import Histogram, calibrate
 from masktrail_export.graphs import compare_graph, export_graph
@@ -83,7 +85,7 @@ def test_graph_holds_no_weights_and_no_paths(net, folder):
     assert Path(__file__).name.encode() not in (folder / "net.onnx").read_bytes()
 
 
-def test_int8_is_close_to_pytorch_and_stays_in_integers(net, folder, cache):
+def test_int8_is_close_to_pytorch_and_stays_in_integers(net, folder):
     inputs = images(3, 3, 24, 16)
     runner = load_graph(open_backend("cpu"), folder, "net", sizes={"height": 24, "width": 16})
     outputs = runner.run({"image": inputs["image"].numpy()})
@@ -91,10 +93,11 @@ def test_int8_is_close_to_pytorch_and_stays_in_integers(net, folder, cache):
         for output, expected in zip(outputs.values(), net(inputs["image"]), strict=True):
             assert np.abs(output - expected.numpy()).mean() < 0.02 * expected.abs().max()
     assert runner.inputs["image"].shape == (None, 3, 24, 16)
-    operators = Counter(node.op_type for node in onnx.load(next(cache.iterdir())).graph.node)
+    model = join(folder, "net", {"height": 24, "width": 16})
+    quantise(model, Ranges.read(folder / "net.ranges.json"))
+    operators = Counter(node.op_type for node in model.graph.node)
     assert (operators["QLinearConv"], operators["Conv"]) == (3, 1)
-    in_floats = operators["MatMul"] + operators["FusedMatMul"] + operators["Gemm"]
-    assert (operators["MatMulIntegerToFloat"], in_floats) == (1, 1)
+    assert (operators["MatMulIntegerToFloat"], operators["MatMul"]) == (1, 1)
     assert (operators["QuantizeLinear"], operators["DequantizeLinear"]) == (2, 2)
 
 

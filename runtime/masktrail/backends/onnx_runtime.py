@@ -62,16 +62,15 @@ class OnnxBackend(CpuBackend):
 
 
 def optimised(model: bytes) -> bytes:
-    """With ONNX Runtime's own rewrites done, a model loads in half the time."""
+    """With ONNX Runtime's basic rewrites done, a model loads sooner."""
     options = session_options()
+    # Higher levels depend on the CPU, and version 1.23 saves a wrong SAM encoder with them.
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
     with TemporaryDirectory() as scratch:
         path = Path(scratch, "model.onnx")
         options.optimized_model_filepath = str(path)
         try:
-            # That layout depends on the CPU, and a cache may be copied to another machine.
-            onnxruntime.InferenceSession(
-                model, options, ["CPUExecutionProvider"], disabled_optimizers=["NchwcTransformer"]
-            )
+            onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
         except Exception:  # loading it will say what is wrong
             return model
         return path.read_bytes()

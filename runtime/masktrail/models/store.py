@@ -17,7 +17,7 @@ SHIPPED = Path(__file__).with_name("assets")
 CONVERTERS = [
     Path(__file__).with_name(f"{name}.py")
     for name in ("join", "forms", "quantise", "qdq", "unsigned_qdq", "half", "rewiring")
-]
+] + [Path(__file__).parents[1] / "backends" / "onnx_runtime.py"]
 
 logger = logging.getLogger(__name__)
 

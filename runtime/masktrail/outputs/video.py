@@ -105,7 +105,8 @@ class VideoWriter(Writer):
             self._shape, self._start = overlay.shape, result.time
             self._stream.height, self._stream.width = image.shape[:2]
         planes = cast(Image, cv2.cvtColor(image, cv2.COLOR_BGR2YUV_I420))  # faster than FFmpeg
-        picture = av.VideoFrame.from_numpy_buffer(planes, "yuv420p")
+        # Not from_numpy_buffer: in PyAV 17 it misplaces a plane unless 4 divides the height.
+        picture = av.VideoFrame.from_ndarray(planes, "yuv420p")
         self._stamp = max(self._stamp + 1, round((result.time - self._start) / self._tick))
         picture.pts, picture.time_base = self._stamp, self._tick
         self._container.mux(self._stream.encode(picture))
