@@ -53,8 +53,8 @@ def encoded_clip(data: Path, keyframe_every: int = RATE) -> Path:
     with av.open(unfinished, "w", "mp4") as container:
         stream = container.add_stream("libx264", RATE, options, bit_rate=2_000_000)
         assert isinstance(stream, av.VideoStream)
-        stream.height, stream.width = source.size
-        stream.thread_type = "FRAME"  # slice threads would cut each frame into slices
+        stream.codec_context.height, stream.codec_context.width = source.size
+        stream.codec_context.thread_type = "FRAME"  # slice threads would cut each frame into slices
         for frame in source:
             assert frame.image is not None
             draw_number(frame.image, frame.index)

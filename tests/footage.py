@@ -24,7 +24,7 @@ def write_video(
     options = {"movflags": "faststart"} if path.suffix == ".mp4" else {}
     with av.open(str(path.absolute()), "w", options=options) as container:
         stream = container.add_stream("libx264", rate, {"preset": "ultrafast", "g": "5"})
-        stream.height, stream.width = images[0].shape[:2]
+        stream.codec_context.height, stream.codec_context.width = images[0].shape[:2]
         stream.codec_context.time_base = stream.time_base = tick
         for index, image in enumerate(images):
             picture = av.VideoFrame.from_ndarray(image, "bgr24")

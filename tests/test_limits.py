@@ -57,7 +57,7 @@ def test_huge_frames(tmp_path, size):
 def test_huge_videos(tmp_path, size):
     with av.open(str(tmp_path / "a.mov"), "w") as container:
         stream = container.add_stream("png", 1, {"compression_level": "1"}, pix_fmt="monob")
-        stream.width, stream.height = size
+        stream.codec_context.width, stream.codec_context.height = size
         picture = av.VideoFrame(*size, "monob")
         picture.planes[0].update(bytes(picture.planes[0].buffer_size))
         container.mux([*stream.encode(picture), *stream.encode()])

@@ -45,7 +45,7 @@ def write_clip(path, codec="libx264", size=(96, 128), rate=RATE, keyframe_every=
     layout = "yuvj420p" if codec == "mjpeg" else "yuv420p"
     with av.open(path, "w") as container:
         stream = container.add_stream(codec, rate, options | {"huffman": "default"}, pix_fmt=layout)
-        stream.height, stream.width = size
+        stream.codec_context.height, stream.codec_context.width = size
         for image in noise(20, *size):
             container.mux(stream.encode(av.VideoFrame.from_ndarray(image, "bgr24")))
         container.mux(stream.encode())

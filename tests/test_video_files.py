@@ -30,8 +30,8 @@ def flat(colour=COLOUR, count=1, size=(64, 96), **conversion):
 
 def add_track(container, pictures, codec="libx264", options=None, rate=10, **tags):
     stream = container.add_stream(codec, rate, dict(options or {}))
-    stream.width, stream.height = pictures[0].width, pictures[0].height
-    stream.pix_fmt = pictures[0].format.name
+    stream.codec_context.width, stream.codec_context.height = pictures[0].width, pictures[0].height
+    stream.codec_context.pix_fmt = pictures[0].format.name
     for name, value in tags.items():
         setattr(stream.codec_context, name, value)
     return stream
@@ -182,6 +182,17 @@ def test_an_unfinished_mp4_is_explained(tmp_path):
     path.write_bytes(path.read_bytes().partition(b"moov")[0][:-4])
     with pytest.raises(InputError, match="no valid index"):
         open_source(path)
+
+
+def test_a_title_need_not_be_utf8(tmp_path):
+    with av.open(str(tmp_path / "a.avi"), "w") as container:
+        container.metadata["title"] = "cafe of old"
+        pictures = flat(count=3)
+        fill(container, add_track(container, pictures, "mpeg4"), pictures)
+    saved = (tmp_path / "a.avi").read_bytes()
+    assert b"cafe of old" in saved
+    (tmp_path / "a.avi").write_bytes(saved.replace(b"cafe of old", "café of old".encode("latin-1")))
+    assert len(list(open_source(tmp_path / "a.avi"))) == 3
 
 
 def test_a_single_image_is_no_pattern(tmp_path):

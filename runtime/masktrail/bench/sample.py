@@ -63,12 +63,13 @@ class Sample:
         converter = VideoReformatter()
         with av.open(str(path), "w") as container:
             stream = container.add_stream("libx264", rate, {"preset": "superfast", "bf": "0"})
-            stream.width, stream.height = (2 * max(round(side / 2), 1) for side in (width, height))
-            stream.thread_type = "AUTO"
+            encoder = stream.codec_context
+            encoder.width, encoder.height = (2 * max(round(v / 2), 1) for v in (width, height))
+            encoder.thread_type = "AUTO"
             for jpeg in pictures:
                 image = cv2.imdecode(jpeg, cv2.IMREAD_COLOR)
                 picture = av.VideoFrame.from_ndarray(cast(Image, image), "bgr24")
-                picture = converter.reformat(picture, stream.width, stream.height, "yuv420p")
+                picture = converter.reformat(picture, encoder.width, encoder.height, "yuv420p")
                 container.mux(stream.encode(picture))
             container.mux(stream.encode())
         return path

@@ -84,9 +84,9 @@ class VideoWriter(Writer):
             chosen.codec, rate, dict(chosen.codec_options), time_base=self._tick
         )
         assert isinstance(stream, av.VideoStream)
-        stream.pix_fmt, stream.codec_context.colorspace = "yuv420p", BT601
-        stream.thread_type = "SLICE"
-        stream.thread_count = LIVE_THREADS if self._is_live else 0
+        encoder = stream.codec_context
+        encoder.pix_fmt, encoder.colorspace, encoder.thread_type = "yuv420p", BT601, "SLICE"
+        encoder.thread_count = LIVE_THREADS if self._is_live else 0
         self._stream = stream
 
     def accepts(self, result: Result) -> bool:
@@ -103,7 +103,8 @@ class VideoWriter(Writer):
         image = _with_even_sides(_with_square_pixels(overlay, self._pixel_aspect))
         if self._shape is None:
             self._shape, self._start = overlay.shape, result.time
-            self._stream.height, self._stream.width = image.shape[:2]
+            encoder = self._stream.codec_context
+            encoder.height, encoder.width = image.shape[:2]
         planes = cast(Image, cv2.cvtColor(image, cv2.COLOR_BGR2YUV_I420))  # faster than FFmpeg
         # Not from_numpy_buffer: in PyAV 17 it misplaces a plane unless 4 divides the height.
         picture = av.VideoFrame.from_ndarray(planes, "yuv420p")

@@ -1,6 +1,6 @@
 """From packets to BGR images: what files and live streams have in common."""
 
-from typing import TypeAlias, cast
+from typing import Any, TypeAlias, cast
 
 import av
 import cv2
@@ -16,9 +16,11 @@ Packet: TypeAlias = "av.Packet[av.stream.Stream]"
 
 # FFmpeg plays text files as if they were typed on a terminal.
 TEXT_FORMATS = {"tty", "bin", "idf", "adf", "xbin"}
-NO_STAMPS = cast(int, av.format.Flags.no_timestamps.value)
+NO_STAMPS = av.format.Flags.no_timestamps.value
 # Opening a container decodes a picture too, so it takes these as well. FFmpeg counts padded rows.
 DECODER_OPTIONS = {"max_pixels": str(MAX_PIXELS + (MAX_PIXELS >> 6))}
+# Before PyAV 19, which Python 3.10 can't have, a title that is not UTF-8 would be an error.
+ANY_TITLE: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__ < "19" else {}
 # FFmpeg's numbers for the colour matrices that its converter knows. Any other counts as untagged.
 MATRICES, UNTAGGED = {0, 1, 4, 5, 6, 7, 9}, 2
 

@@ -14,6 +14,7 @@ from masktrail.frame import Frame
 from masktrail.limits import FRAME_LIMIT, check_frame_size
 from masktrail.sources.clock import Clock
 from masktrail.sources.decoding import (
+    ANY_TITLE,
     DECODER_OPTIONS,
     Converter,
     Packet,
@@ -35,7 +36,7 @@ def open_video(path: Path, frame_rate: float) -> Source:
     """Check that the file has a picture. `frame_rate` serves where the file states none."""
     container, stream = _open(path)
     with container:
-        frame_rate = float(_stated_rate(container, stream) or frame_rate)
+        frame_rate = _stated_rate(container, stream) or frame_rate
         # An edit list may leave out frames that are counted, and sound may outlast the pictures.
         counts = stream.frames, round(_stated_seconds(container, stream) * frame_rate)
         length = min(filter(None, counts), default=None)
@@ -57,9 +58,9 @@ def _open(path: Path) -> tuple[InputContainer, av.VideoStream]:
         # An absolute path keeps FFmpeg from taking the start of "12:30.mp4" for a protocol.
         container = av.open(
             str(path.absolute()),
-            options=DECODER_OPTIONS,
-            container_options={"pattern_type": "none"},  # "100%d.jpg" is one file
-            metadata_errors="replace",
+            "r",
+            options=DECODER_OPTIONS | {"pattern_type": "none"},  # "100%d.jpg" is one file
+            **ANY_TITLE,
         )
     except av.FFmpegError as error:
         raise InputError(f"can't read {path} as a video: {_explain(error, path)}") from None
@@ -83,7 +84,7 @@ def _read(path: Path, frame_rate: float) -> Generator[Frame]:
     width = height = None
     container, stream = _open(path)
     with container:
-        stream.thread_type = "AUTO"
+        stream.codec_context.thread_type = "AUTO"
         for index, picture in enumerate(_decode(path, container, stream, frame_rate)):
             # A stream that changes its size midway is scaled to its first, as players do.
             width, height = width or picture.width, height or picture.height
@@ -139,16 +140,18 @@ def _packets(container: InputContainer) -> Iterator[Packet]:
 
 def _pixel_aspect(stream: av.VideoStream) -> Fraction:
     """A ratio near 1 comes from rounding a scaled video's size, and an extreme one is a fault."""
-    aspect = stream.sample_aspect_ratio
-    return aspect if aspect and 1.01 < max(aspect, 1 / aspect) <= 4 else Fraction(1)
+    ratio = stream.sample_aspect_ratio
+    aspect = Fraction(ratio.numerator, ratio.denominator) if ratio else Fraction(1)
+    return aspect if 1.01 < max(aspect, 1 / aspect) <= 4 else Fraction(1)
 
 
-def _stated_rate(container: InputContainer, stream: av.VideoStream) -> Fraction | None:
+def _stated_rate(container: InputContainer, stream: av.VideoStream) -> float:
+    """0 if the file states none."""
     if has_stamps(container):
-        return stream.average_rate or stream.guessed_rate
+        return float(stream.average_rate or stream.guessed_rate or 0)
     # A bare stream may have one in its own header, or in its place the rate of its clock's ticks.
-    rate = stream.codec_context.framerate
-    return rate if rate and rate < FASTEST_RATE else None
+    rate = float(stream.codec_context.framerate or 0)
+    return rate if rate < FASTEST_RATE else 0
 
 
 def _stated_seconds(container: InputContainer, stream: av.VideoStream) -> float:

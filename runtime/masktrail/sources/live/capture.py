@@ -17,6 +17,7 @@ from masktrail.arrays import Image
 from masktrail.errors import InputError
 from masktrail.sources.clock import DEFAULT_FRAME_RATE, Clock
 from masktrail.sources.decoding import (
+    ANY_TITLE,
     DECODER_OPTIONS,
     Converter,
     Packet,
@@ -50,16 +51,17 @@ def open_capture(
         try:
             with av.open(
                 target,
+                "r",
                 format=format or None,
                 options=DECODER_OPTIONS,
                 container_options=options,
-                metadata_errors="replace",
                 hwaccel=hardware,
+                **ANY_TITLE,
             ) as container:
                 stream = find_video(container)
                 if stream is None:
                     raise InputError(f"{shown} holds no video")
-                stream.thread_type = "FRAME"
+                stream.codec_context.thread_type = "FRAME"
                 stream.codec_context.thread_count = settings.decode_threads
                 yield Capture(container, stream, log)
         finally:

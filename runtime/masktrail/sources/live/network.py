@@ -5,7 +5,6 @@ import socket
 import ssl
 from collections.abc import Iterator
 from itertools import islice
-from typing import cast
 from urllib.parse import urlsplit
 
 import av
@@ -117,7 +116,7 @@ def _unparsed_to_whole(capture: Capture, connection: Connection) -> Iterator[Pac
     if syntax := SYNTAXES.get(capture.stream.codec_context.codec.canonical_name):
         return whole_frames(capture.packets(connection), syntax)
     # Other codecs get FFmpeg's parser back, which has missed the packet that was read to probe.
-    capture.container.flags &= ~cast(int, (Flags.no_parse | Flags.no_fillin).value)
+    capture.container.flags &= ~(Flags.no_parse | Flags.no_fillin).value
     return islice(capture.packets(connection), 1, None)
 
 
