@@ -39,9 +39,6 @@ CONTENDERS = {
     "yolo": Contender("masktrail, YOLOv8n", "onnx"),
     "peer-onnx": Contender(f"{_PEER}, ONNX Runtime", "onnx", _BYTETRACK),
     "default": Contender("masktrail, default detector", "default"),
-    "yolo-openvino": Contender(
-        "masktrail, YOLOv8n, OpenVINO", "onnx", settings=("backend=openvino",)
-    ),
     "peer-openvino": Contender(f"{_PEER}, OpenVINO", "openvino", _BYTETRACK),
     "peer-int8": Contender(f"{_PEER}, OpenVINO INT8", "int8", _BYTETRACK),
     "yolo-every": Contender(
@@ -56,12 +53,8 @@ CONTENDERS = {
 }
 USUAL = ",".join(name for name, each in CONTENDERS.items() if each.model != "pytorch")
 PACE = "yolo"
-# What is compared: the fastest of these, with this peer; and the ratio that is aimed for.
-RATIOS = [
-    ("YOLOv8n, ONNX Runtime", ["yolo"], "peer-onnx", 3),
-    ("YOLOv8n, the faster back end", ["yolo", "yolo-openvino"], "peer-openvino", 2),
-    ("default detector", ["default"], "peer-onnx", 2),
-]
+# Ours, theirs, and the ratio of FPS that is aimed for.
+RATIOS = [("yolo", "peer-onnx", 3), ("yolo", "peer-openvino", 2), ("default", "peer-onnx", 2)]
 POOLED = "pooled"
 
 
@@ -195,14 +188,10 @@ def _show(setup: str, figures: dict[str, dict[str, Figures]]) -> None:
         print(f"\n{group}\n\n{markdown_table(_titled(each))}")
     rows = [["masktrail, with masks", "against, boxes only", "target", *figures]]
     ran = next(iter(figures.values())).keys()
-    for title, ours, theirs, target in RATIOS:
-        if ran & ours and theirs in ran:
-            ratios = [
-                max(each[name].fps for name in ran & ours) / each[theirs].fps
-                for each in figures.values()
-            ]
-            cells = [f"{target} x", *(f"{ratio:.2f} x" for ratio in ratios)]
-            rows.append([title, CONTENDERS[theirs].title, *cells])
+    for ours, theirs, target in RATIOS:
+        if ours in ran and theirs in ran:
+            ratios = [f"{each[ours].fps / each[theirs].fps:.2f} x" for each in figures.values()]
+            rows.append([CONTENDERS[ours].title, CONTENDERS[theirs].title, f"{target} x", *ratios])
     if len(rows) > 1:
         print(f"\nRatios of FPS\n\n{aligned(rows)}")
 

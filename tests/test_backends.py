@@ -69,7 +69,7 @@ def gpu(monkeypatch):
     assert not double.active
 
 
-@pytest.fixture(params=["cpu", "openvino", *DOUBLES, *REAL])
+@pytest.fixture(params=["cpu", *DOUBLES, *REAL])
 def name(request):
     if request.param in DOUBLES:
         request.getfixturevalue("gpu")
@@ -221,38 +221,6 @@ def test_yolo_files_run(name, tmp_path, shape):
     assert yolo.detect(RED).boxes.tolist() == [[160, 140, 240, 180], [1220, 140, 1280, 180]]
 
 
-@pytest.mark.parametrize("name", ["openvino"], indirect=True)
-def test_openvino_in_int8_gives_the_cpus_masks(name, masks_on_the_cpu):
-    with Tracker(detector="none", backend=name, settings=SETTINGS | {"precision": "int8"}) as ours:
-        for result, masks in zip(follow_balls(ours), masks_on_the_cpu, strict=True):
-            assert (result.masks != masks).sum() <= 0.05 * masks.sum()
-
-
-@pytest.mark.parametrize("name", ["openvino"], indirect=True)
-def test_openvino_tells_nobody_and_pins_no_thread(name, model, tmp_path):
-    script = f"""
-import os, pathlib, sys, numpy, psutil
-from masktrail.backends.select import open_backend
-runner = open_backend("openvino").load(pathlib.Path({str(model)!r}), threads=2)
-runner.run(dict(gain=numpy.ones((9, 1, 1), "uint8"), memory=numpy.ones((9, 2, 999, 64), "f")))
-assert not [module for module in sys.modules if module.startswith("openvino_telemetry")]
-if sys.platform == "linux":
-    threads = psutil.Process().threads()
-    assert len(set(frozenset(os.sched_getaffinity(thread.id)) for thread in threads)) == 1
-"""
-    (home := tmp_path / "home").mkdir()
-    subprocess.run([sys.executable, "-c", script], env={"HOME": str(home)}, check=True)
-    assert list(home.iterdir()) == []
-
-
-def test_openvino_says_what_it_lacks(monkeypatch):
-    with pytest.raises(UnavailableError, match="it has no fp16"):
-        open_backend("openvino", "fp16")
-    monkeypatch.setitem(sys.modules, "openvino", None)
-    with pytest.raises(UnavailableError, match=r"masktrail\[openvino\]"):
-        open_backend("openvino")
-
-
 @pytest.mark.parametrize("name", [DOUBLES[0], *REAL], indirect=True)
 def test_detr_in_fp16_finds_what_the_cpu_does(name, demo_frames):
     exact, found = (
@@ -286,7 +254,7 @@ def masks_on_the_cpu():
         return [result.masks for result in follow_balls(tracker)]
 
 
-@pytest.mark.parametrize("name", ["openvino", *DOUBLES, *REAL], indirect=True)
+@pytest.mark.parametrize("name", [*DOUBLES, *REAL], indirect=True)
 def test_tracking_gives_the_cpus_masks_across_a_saved_state(name, masks_on_the_cpu, tmp_path):
     with Tracker(detector="none", backend=name, settings=SETTINGS) as tracker:
         results = list(follow_balls(tracker, range(6)))

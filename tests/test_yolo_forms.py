@@ -86,9 +86,9 @@ def write_network(path, height=96, width=128, *, class_bias=-2.5, stretch=1.0, o
     return path
 
 
-def detector(path, classes=None, backend="cpu", precision="auto", **settings):
+def detector(path, classes=None, precision="auto", **settings):
     try:
-        opened = open_backend(backend, precision)
+        opened = open_backend("cpu", precision)
     except UnavailableError as fault:
         pytest.skip(str(fault))
     return YoloDetector(path, DetectorSettings(**settings), opened, classes)
@@ -139,11 +139,10 @@ def test_classes_that_the_trial_never_sees_stay_in_fp32(tmp_path, demo_frames, c
     assert yolo.detect(demo_frames[0]).boxes.shape == (0, 4)
 
 
-@pytest.mark.parametrize("backend", ["cpu", "openvino"])
-def test_forced_int8_scores_every_cell_nearly_alike(tmp_path, demo_frames, backend):
+def test_forced_int8_scores_every_cell_nearly_alike(tmp_path, demo_frames):
     path, wanted = write_network(tmp_path / "yolo.onnx"), np.ones(2, bool)
-    assert detector(path, backend=backend, int8=True).in_int8
-    opened = open_backend(backend)
+    assert detector(path, int8=True).in_int8
+    opened = open_backend("cpu")
     file = YoloFile(path, None, opened, 1)
     canvas = file.letterbox.fit(demo_frames[0])[0]
     exact, rough = (

@@ -35,7 +35,7 @@ _MOST_LABELS = 100_000
 
 class Config(Section):
     backend: str = "auto"
-    """What runs the networks: `auto`, `cpu`, `openvino`, `cuda` or `tensorrt`."""
+    """What runs the networks: `auto`, `cpu`, `cuda` or `tensorrt`."""
     precision: Precision = "auto"
     """Of the networks. `auto` is `int8` on the CPU and `fp16` on a GPU."""
     classes: tuple[str, ...] | None = Field(None, min_length=1)

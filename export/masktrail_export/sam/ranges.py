@@ -62,7 +62,7 @@ class _Recording(OnnxBackend):
         super().__init__("fp32")
         self.batches: Batches = defaultdict(list)
 
-    def _open(self, model: Path, threads: int) -> OnnxRunner:
+    def load(self, model: Path, threads: int = 1, *, reads_banks: bool = False) -> OnnxRunner:
         batches = self.batches[name_of(model)]
 
         class Recorder(OnnxRunner):
@@ -71,4 +71,4 @@ class _Recording(OnnxBackend):
                 return super().run(inputs)
 
         # The cache expects the usual refusal of a file that it has yet to make.
-        return Recorder(model, threads) if model.is_file() else super()._open(model, threads)
+        return Recorder(model, threads) if model.is_file() else super().load(model, threads)

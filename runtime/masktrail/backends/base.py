@@ -11,7 +11,7 @@ from masktrail.errors import InputError
 # "int8-qdq" is what "int8" means on a GPU. The CPU only emulates it and "fp16", to measure them.
 Precision = Literal["auto", "fp32", "fp16", "int8", "int8-qdq"]
 # Of an ONNX file.
-Form = Literal["plain", "integer", "qdq", "unsigned-qdq", "emulated-half", "emulated-qdq"]
+Form = Literal["plain", "integer", "qdq", "emulated-half", "emulated-qdq"]
 Shape = tuple[int, ...]
 
 

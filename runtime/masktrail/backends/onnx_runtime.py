@@ -4,10 +4,13 @@ from collections.abc import Iterable, Mapping
 from importlib.metadata import distributions
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
+from weakref import WeakSet
 
-from masktrail.arrays import Array
-from masktrail.backends.base import Form, Port, Precision, Shape
-from masktrail.backends.cpu import CpuBackend, CpuRunner
+import numpy as np
+
+from masktrail.arrays import Array, Ints
+from masktrail.backends.base import Form, Port, Precision, Shape, Tensor, square_of
 from masktrail.errors import InputError
 from masktrail.telemetry import no_onnx_runtime_telemetry
 
@@ -25,13 +28,13 @@ _FORMS: dict[Precision, Form] = {
 }
 
 
-class OnnxRunner(CpuRunner):
+class OnnxRunner:
     def __init__(self, model: Path | bytes, threads: int = 1) -> None:
         options = session_options(threads)
         self._session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
         self.inputs = ports_of(self._session.get_inputs())
         self.outputs = ports_of(self._session.get_outputs())
-        self.metadata = self._session.get_modelmeta().custom_metadata_map
+        self.metadata: dict[str, str] = self._session.get_modelmeta().custom_metadata_map
 
     def prepare(self, shapes: Mapping[str, Shape]) -> None:
         pass
@@ -39,26 +42,63 @@ class OnnxRunner(CpuRunner):
     def run(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
         return dict(zip(self.outputs, self._session.run(None, dict(inputs)), strict=True))
 
+    def run_all(
+        self, batches: Iterable[Mapping[str, Any]], keep: str | None = None
+    ) -> list[dict[str, Any]]:
+        return [self.run(batch) for batch in batches]
+
     def close(self) -> None:
         del self._session
 
 
-class OnnxBackend(CpuBackend):
+class HostBank:
+    def __init__(self, objects: int, slots: int, entry: Shape) -> None:
+        self._entries = np.zeros((objects, slots, *entry), np.float32)
+
+    def read(self, rows: Ints, tokens: int) -> Array:
+        return self._entries[rows, :, :tokens]
+
+    def fetch(self, row: int, tokens: int) -> Array:
+        return self._entries[row, :, :tokens].copy()
+
+    def write(self, row: int, slots: list[int], entry: Tensor) -> None:
+        self._entries[row, slots, : entry.shape[0]] = entry
+
+    def resample(self, row: int, side: int, picks: Ints) -> None:
+        slots = self._entries[row]
+        slots[:, : len(picks) ** 2] = slots[:, square_of(picks, side)]
+
+    def close(self) -> None:
+        pass
+
+
+class OnnxBackend:
     name = "cpu"
+    batch_pixels = 1 << 16  # larger batches are no faster, and their buffers would never be freed
 
     def __init__(self, precision: Precision) -> None:
-        super().__init__(precision)
+        self.precision: Precision = "int8" if precision == "auto" else precision
         self.form = _FORMS[self.precision]
+        self._runners: WeakSet[OnnxRunner] = WeakSet()
 
     @property
     def host(self) -> "OnnxBackend":
         return self
 
-    def _open(self, model: Path, threads: int) -> OnnxRunner:
+    def load(self, model: Path, threads: int = 1, *, reads_banks: bool = False) -> OnnxRunner:
         try:
-            return OnnxRunner(model, threads)
+            runner = OnnxRunner(model, threads)
         except Exception as error:  # ONNX Runtime's errors share no narrower base
             raise InputError(f"can't load {model} as an ONNX model: {error}") from None
+        self._runners.add(runner)
+        return runner
+
+    def allocate(self, objects: int, slots: int, entry: Shape) -> HostBank:
+        return HostBank(objects, slots, entry)
+
+    def close(self) -> None:
+        while self._runners:
+            self._runners.pop().close()
 
 
 def optimised(model: bytes) -> bytes:

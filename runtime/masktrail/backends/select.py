@@ -7,7 +7,6 @@ from typing import get_args
 
 from masktrail.backends.base import Backend, Precision, UnavailableError
 from masktrail.backends.onnx_runtime import OnnxBackend
-from masktrail.backends.open_vino import OpenVinoBackend
 from masktrail.errors import InputError
 
 GPU_BACKENDS = ("tensorrt", "cuda")  # the better first
@@ -24,11 +23,9 @@ def open_backend(name: str = "auto", precision: Precision = "auto") -> Backend:
         return _best_backend(precision)
     if name == "cpu":
         return OnnxBackend(precision)
-    if name not in ("openvino", *GPU_BACKENDS):
-        raise InputError(f"unknown back end {name!r}; use auto, cpu, openvino, cuda or tensorrt")
+    if name not in GPU_BACKENDS:
+        raise InputError(f"unknown back end {name!r}; use auto, cpu, cuda or tensorrt")
     try:
-        if name == "openvino":
-            return OpenVinoBackend(precision)
         from masktrail.backends.gpu.backend import GpuBackend  # it imports onnx, which is slow
 
         return GpuBackend(name, precision)

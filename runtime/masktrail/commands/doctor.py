@@ -6,7 +6,6 @@ import statistics
 from contextlib import closing
 from importlib import import_module
 from importlib.metadata import version
-from importlib.util import find_spec
 
 from typer import Exit, echo
 
@@ -82,7 +81,6 @@ def _show_versions() -> None:
     for name, module in _LIBRARIES.items():
         _row(name, _describe(module))
     # Not imported here, which would start its telemetry.
-    _row("OpenVINO", version("openvino") if find_spec("openvino") else "not installed")
     if len(builds := installed_builds()) > 1:
         _row("warning", f"{' and '.join(builds)} overwrite each other; see docs/gpu.md")
 

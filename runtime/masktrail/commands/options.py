@@ -24,7 +24,7 @@ ClassesOption = Annotated[
 ]
 BackendOption = Annotated[
     str | None,
-    Option("--backend", metavar="auto|cpu|openvino|cuda|tensorrt", help="What runs the networks."),
+    Option("--backend", metavar="auto|cpu|cuda|tensorrt", help="What runs the networks."),
 ]
 MaxFramesOption = Annotated[
     int | None, Option("--max-frames", min=1, metavar="N", help="Stop each source after N frames.")

@@ -9,7 +9,6 @@ from masktrail.backends.onnx_runtime import optimised
 from masktrail.models.half import halve
 from masktrail.models.qdq import add_qdq
 from masktrail.models.quantise import Ranges, quantise
-from masktrail.models.unsigned_qdq import add_unsigned_qdq
 
 
 def in_form(model: ModelProto, form: Form, ranges: Callable[[], Ranges]) -> bytes:
@@ -17,8 +16,6 @@ def in_form(model: ModelProto, form: Form, ranges: Callable[[], Ranges]) -> byte
     if form == "integer":
         quantise(model, ranges())
         return optimised(model.SerializeToString())
-    if form == "unsigned-qdq":
-        add_unsigned_qdq(model, ranges())
     if form in ("qdq", "emulated-qdq"):
         add_qdq(model, ranges())
     if form in ("emulated-half", "emulated-qdq"):

@@ -16,7 +16,7 @@ SHIPPED = Path(__file__).with_name("assets")
 # Part of the cache key, so that no entry outlives the code that made it.
 CONVERTERS = [
     Path(__file__).with_name(f"{name}.py")
-    for name in ("join", "forms", "quantise", "qdq", "unsigned_qdq", "half", "rewiring")
+    for name in ("join", "forms", "quantise", "qdq", "half", "rewiring")
 ] + [Path(__file__).parents[1] / "backends" / "onnx_runtime.py"]
 
 logger = logging.getLogger(__name__)
