@@ -14,6 +14,7 @@ import numpy as np
 from masktrail.arrays import Array, Bools, Floats, Image, Ints
 from masktrail.backends.base import Backend, Bank, Runner, Tensor, square_of
 from masktrail.boxes import box_intersections
+from masktrail.cores import side_by_side
 from masktrail.crops import (
     CROP_SIZES,
     cut,
@@ -59,10 +60,16 @@ class CropStm:
         folders = {
             size: folder / THIN if thin and size in THIN_SIZES else folder for size in CROP_SIZES
         }
-        load = cache(partial(load_graph, backend, threads=threads))
-        self._propagate = {
-            size: load(own, "propagate", reads_banks=True) for size, own in folders.items()
-        }
+        # A GPU takes all batches at once.
+        self._threads = threads if backend.host is backend else 1
+
+        @cache
+        def load(own: Path, graph: str) -> Runner:
+            # Threads that share a batch of a thin network mostly wait for each other.
+            shared = threads if own == folder else 1
+            return load_graph(backend, own, graph, threads=shared, reads_banks=graph == "propagate")
+
+        self._propagate = {size: load(own, "propagate") for size, own in folders.items()}
         self._segment = {size: load(own, "segment") for size, own in folders.items()}
         self.fingerprint = weights_digest(folder)
 
@@ -107,8 +114,8 @@ class CropStm:
     def propagate(self, image: Image, search: Search) -> list[Candidate]:
         batches = self._batches(image, search.boxes, search.sizes)
         inputs = (self._propagation_inputs(search, batch) for batch in batches)
-        candidates = []
-        for batch, found in zip(batches, _run(self._propagate, inputs, "entry"), strict=True):
+        candidates, answers = [], self._run(self._propagate, inputs, "entry")
+        for batch, found in zip(batches, answers, strict=True):
             boxes = from_window(found["box"], batch.windows)
             boxes[:, 2:] = np.maximum(boxes[:, 2:], boxes[:, :2] + _SMALLEST_SIDE)
             confidences = np.sqrt(found["visible"] * found["quality"])
@@ -119,7 +126,7 @@ class CropStm:
         batches = self._batches(image, boxes, sizes)
         inputs = ({"crops": batch.crops, "priors": _filled(batch)[:, None]} for batch in batches)
         candidates = []
-        for batch, found in zip(batches, _run(self._segment, inputs), strict=True):
+        for batch, found in zip(batches, self._run(self._segment, inputs), strict=True):
             confidences = np.sqrt(found["quality"])
             candidates += _candidates("detected", image, batch, batch.boxes, confidences, found)
         return _in_order(batches, candidates)
@@ -162,6 +169,23 @@ class CropStm:
         (rough,) = _candidates("detected", image, batch, batch.boxes, np.ones(1), found)
         return Taken.of(rough, patch)
 
+    def _run(
+        self,
+        runners: Mapping[int, Runner],
+        batches: Iterable[Mapping[str, Any]],
+        keep: str | None = None,
+    ) -> list[dict[str, Any]]:
+        """Each batch goes to the runner for its crop size."""
+
+        def runner_for(batch: Mapping[str, Any]) -> Runner:
+            return runners[batch["crops"].shape[1]]
+
+        if self._threads > 1:
+            calls = [partial(runner_for(batch).run, batch) for batch in batches]
+            return side_by_side(calls, self._threads)
+        groups = groupby(batches, runner_for)
+        return [found for runner, group in groups for found in runner.run_all(group, keep)]
+
     def _most(self, size: int) -> int:
         return max(self._backend.batch_pixels // size**2, 1)
 
@@ -191,14 +215,6 @@ class CropStm:
             priors[index, _OWN if row == rows[index] else _OTHERS] |= pixels
         memory = search.bank.read(rows, self.entry_shape(size)[0])
         return {"crops": batch.crops, "priors": priors, "memory": memory}
-
-
-def _run(
-    runners: Mapping[int, Runner], batches: Iterable[Mapping[str, Any]], keep: str | None = None
-) -> list[dict[str, Any]]:
-    """Each batch goes to the runner for its crop size, and all that share one go together."""
-    groups = groupby(batches, lambda batch: runners[batch["crops"].shape[1]])
-    return [found for runner, group in groups for found in runner.run_all(group, keep)]
 
 
 def _nearest(side: int, size: int) -> Ints:
