@@ -1,6 +1,6 @@
 """One video through each interface and output, against the command that writes only boxes.
 
-    python benchmarks/interfaces.py VIDEO [--detector yolov8n.onnx] [--max-frames 200]
+    python benchmarks/interfaces.py VIDEO [--detector yolov8n.onnx] [--max-frames 200] [--rounds 3]
 
 The live view needs chromium on PATH and the playwright package. Its browser shares the cores.
 """
@@ -85,6 +85,7 @@ def main() -> None:
     parser.add_argument("video", type=Path)
     parser.add_argument("--detector", default="detr")
     parser.add_argument("--max-frames", type=int, default=200)
+    parser.add_argument("--rounds", type=int, default=3, help="the figures are medians")
     arguments = parser.parse_args()
     case = Case(arguments.video, arguments.detector, arguments.max_frames)
     case.seconds_to_first_result()  # which warms the caches
@@ -94,11 +95,11 @@ def main() -> None:
         f"--save-{output}": partial(case.command, output) for output in OUTPUTS
     }
     ways |= {"live view": case.live_view, "track()": case.track, "Tracker.step": case.step_loop}
-    first = None
-    for name, measure in ways.items():
-        rate = measure()
-        first = first or rate
-        print(f"{name:14} {rate:5.1f} FPS {rate / first:5.0%}", flush=True)
+    rounds = [[measure() for measure in ways.values()] for _ in range(arguments.rounds)]
+    for index, name in enumerate(ways):
+        rate = statistics.median(rates[index] for rates in rounds)
+        share = statistics.median(rates[index] / rates[0] for rates in rounds)
+        print(f"{name:14} {rate:5.1f} FPS {share:5.0%}")
 
 
 if __name__ == "__main__":

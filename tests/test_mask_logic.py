@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from masktrail import Tracker
 from masktrail.crops import (
     CROP_SIZES,
     choose_sizes,
@@ -26,6 +27,7 @@ from masktrail.masks.settings import MaskSettings
 from masktrail.patch import Patch
 from masktrail.tracking.camera import camera_motion
 from masktrail.tracking.keyframes import KeyframeSettings, Schedule
+from scenes import ball_row, draw_ball
 
 PICTURE = cv2.resize(np.random.default_rng(0).integers(0, 256, (9, 12, 3), np.uint8), (320, 240))
 FRAME = (128, 128)
@@ -68,6 +70,12 @@ def test_crops_fit_the_budget_unless_they_are_all_the_smallest(sides):
     assert np.array_equal(revise_sizes(sizes, boxes, 0.6, 70_000), sizes)
     roomy = choose_sizes(boxes, 0.6, 1e9)
     assert np.array_equal(revise_sizes(roomy, boxes * 1.1, 0.6, 1e9), roomy)
+
+
+def test_a_crop_changes_by_one_size_at_a_time_and_a_new_one_starts_at_any():
+    large, small = [0.0, 0, 500, 500], [0.0, 0, 20, 20]
+    boxes, sizes = np.array([large, small, large]), np.array([64, 256, 0])
+    assert revise_sizes(sizes, boxes, 0.6, 1e9).tolist() == [96, 192, 256]
 
 
 def test_the_stronger_claim_wins_a_pixel_and_a_favoured_object_wins_all():
@@ -149,6 +157,18 @@ def test_camera_motion_is_read_from_the_background(demo_frames):
     assert np.array_equal(camera_motion(again, boxes), np.eye(2, 3))
     moved = camera_motion(Glance.at(image[26:-14, 8:-32], first.thumbnail), boxes)
     assert moved @ (300, 250, 1) == pytest.approx((312, 244), abs=1)
+
+
+def test_a_lost_object_moves_with_the_camera_when_no_other_is_in_sight(demo_frames):
+    with Tracker(detector="none") as tracker:
+        for index in range(20):
+            view, x = demo_frames[0][:, 10 * index :][:, :500].copy(), 400 - 10 * index
+            if index < 3:
+                draw_ball(view, x, 120)
+            result = tracker.step(view, index / 10, [ball_row(x)] if index < 3 else [])
+        (box,) = tracker.dump()["tracks"]["table"]["boxes"]
+    assert not len(result)
+    assert box == pytest.approx(ball_row(x)[:4], abs=20)
 
 
 def test_flow_moves_a_mask_with_its_pixels_and_gives_up_when_they_change(demo_frames):

@@ -49,7 +49,11 @@ def revise_sizes(
     fitting = (sizes >= smallest) & (sizes <= largest)
     if fitting.all():
         return sizes
-    return np.where(fitting, sizes, choose_sizes(boxes, detail, budget, needs))
+    wanted = np.where(fitting, sizes, choose_sizes(boxes, detail, budget, needs))
+    # One step at a time: the network may not know its object again at twice the scale.
+    rank = _SIZES.searchsorted(sizes)
+    below, above = _SIZES.take([rank - 1, rank + 1], mode="clip")
+    return np.where(sizes > 0, wanted.clip(below, above), wanted)
 
 
 def cut(

@@ -214,7 +214,7 @@ class Tracker:
 
     def _predict(self, frame: Frame) -> None:
         tracks, glance, camera = self._tracks, frame.glance, None
-        if glance and self.config.masks.camera_motion:
+        if glance and self.config.masks.camera_motion and len(tracks.rows):
             camera = camera_motion(glance, tracks.boxes[tracks.visible])
         tracks.predict(frame.time, camera)
         if glance and glance.cut:

@@ -18,7 +18,7 @@ def camera_motion(glance: Glance, boxes: Floats) -> Floats | None:
 
     `boxes` are the objects of the last frame, whose own motion must not count.
     """
-    if glance.before is None or not len(boxes):
+    if glance.before is None:
         return None
     grid = _GRID * glance.before.shape[::-1]
     near = grid[:, None] * glance.scale
