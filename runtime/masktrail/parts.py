@@ -12,7 +12,7 @@ from masktrail.config import Config
 from masktrail.cores import usable_cores
 from masktrail.detectors.base import Detector
 from masktrail.detectors.labels import COCO_LABELS, wanted_classes
-from masktrail.detectors.select import open_detector
+from masktrail.detectors.select import is_light, open_detector
 from masktrail.errors import InputError
 from masktrail.masks.crop_stm import CropStm
 from masktrail.masks.propagator import Propagator
@@ -36,9 +36,10 @@ class Parts:
 
     @classmethod
     def load(cls, config: Config, *, live: bool = False) -> "Parts":
-        threads = config.threads or _usual_threads(live)
+        threads = config.threads or _usual_threads(greedy=not live)
+        for_detector = config.threads or _usual_threads(not live and not is_light(config.detector))
         backend = open_backend(config.backend, config.precision)
-        detector = open_detector(config.detector, backend, config.classes, threads)
+        detector = open_detector(config.detector, backend, config.classes, for_detector)
         labels = detector.labels if detector else config.labels or COCO_LABELS
         wanted = np.flatnonzero(wanted_classes(labels, config.classes))
         folder = config.models or SHIPPED
@@ -69,10 +70,10 @@ def _open_propagator(config: Config, backend: Backend, threads: int) -> Propagat
     return Sam(backend, sam_folder(config.propagator.model), config.propagator, threads)
 
 
-def _usual_threads(live: bool) -> int:
+def _usual_threads(greedy: bool) -> int:
     """Half of the cores for the detector and half for the masks.
 
     On a file each may take a core that the other leaves, since no frame has a deadline. A live
-    detector that does so delays frames, even at a low priority.
+    detector that does so delays frames, even at a low priority, and a light one gains nothing.
     """
-    return min(max(usable_cores() // 2, 1 if live else 2), _MOST_THREADS)
+    return min(max(usable_cores() // 2, 2 if greedy else 1), _MOST_THREADS)

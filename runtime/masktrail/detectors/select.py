@@ -24,6 +24,8 @@ from masktrail.detectors.yolo import YoloDetector
 from masktrail.errors import InputError
 from masktrail.models.folder import graph_file
 
+_LIGHT_BYTES = 16e6  # YOLO's nano sizes
+
 
 def open_detector(
     settings: DetectorSettings, backend: Backend, classes: Sequence[str] | None, threads: int = 1
@@ -33,6 +35,12 @@ def open_detector(
         return None
     detector = _named_detector(settings, backend, classes, threads)
     return CloserLook(detector) if settings.closer == "always" else detector
+
+
+def is_light(settings: DetectorSettings) -> bool:
+    """Whether it takes less time than the masks usually do."""
+    path = path_of(settings.name)
+    return path.suffix.lower() == ".onnx" and path.is_file() and path.stat().st_size < _LIGHT_BYTES
 
 
 def _named_detector(

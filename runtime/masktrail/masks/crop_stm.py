@@ -36,6 +36,8 @@ from masktrail.result import Origin
 STRIDE = 8  # crop pixels to a memory token
 ENTRY_WIDTH = 64
 THIN, THIN_SIZES = "thin", (64, 96)  # a folder with a thinner copy, and the crops that it takes
+# Threads that share less work than this mostly wait for each other.
+_SHARED_FROM, _CROWD_PIXELS = 192, 100_000  # a crop's size, and the pixels of all in a call
 _CLAIM_STEPS = 12  # to one unit of a logit
 _SMALLEST_SIDE = 2.0
 _BOX, _OWN, _OTHERS = range(3)  # the priors of propagation
@@ -57,20 +59,17 @@ class CropStm:
         self._backend, self._load = backend, partial(load_graph, folder=folder, threads=threads)
         # Thin networks save time only on a CPU, and `precision=fp32` asks for the best there is.
         thin = backend.precision == "int8" and (folder / THIN).is_dir()
-        folders = {
-            size: folder / THIN if thin and size in THIN_SIZES else folder for size in CROP_SIZES
-        }
         # A GPU takes all batches at once.
         self._threads = threads if backend.host is backend else 1
+        loaded = cache(partial(load_graph, backend))
 
-        @cache
-        def load(own: Path, graph: str) -> Runner:
-            # Threads that share a batch of a thin network mostly wait for each other.
-            shared = threads if own == folder else 1
-            return load_graph(backend, own, graph, threads=shared, reads_banks=graph == "propagate")
+        def load(graph: str, size: int) -> Runner:
+            own = folder / THIN if thin and size in THIN_SIZES else folder
+            shared = self._threads if size >= _SHARED_FROM else 1
+            return loaded(own, graph, threads=shared, reads_banks=graph == "propagate")
 
-        self._propagate = {size: load(own, "propagate") for size, own in folders.items()}
-        self._segment = {size: load(own, "segment") for size, own in folders.items()}
+        self._propagate = {size: load("propagate", size) for size in CROP_SIZES}
+        self._segment = {size: load("segment", size) for size in CROP_SIZES}
         self.fingerprint = weights_digest(folder)
 
     @cached_property
@@ -180,7 +179,9 @@ class CropStm:
         def runner_for(batch: Mapping[str, Any]) -> Runner:
             return runners[batch["crops"].shape[1]]
 
-        if self._threads > 1:
+        batches = list(batches)
+        pixels = sum(math.prod(batch["crops"].shape[:3]) for batch in batches)
+        if self._threads > 1 and pixels > _CROWD_PIXELS:
             calls = [partial(runner_for(batch).run, batch) for batch in batches]
             return side_by_side(calls, self._threads)
         groups = groupby(batches, runner_for)
