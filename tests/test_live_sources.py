@@ -32,7 +32,8 @@ from masktrail.sources.live.settings import FeedSettings
 from masktrail.sources.select import open_source
 from rtsp import PATIENCE, Publisher, Server, wait_until
 
-PASSWORD = "Zp@Z/Z#Z?Z%Z Z"  # mediamtx takes no colon
+SECRET = "~Z"  # in every stretch of a password; URLs don't escape it, and no random path has it
+PASSWORD = SECRET.join(["", *"@/#?% ", ""])  # mediamtx takes no colon
 LOGIN = f"me:{quote(PASSWORD, safe='')}"
 RATE = 50
 needs_server = pytest.mark.skipif(not rtsp.has_mediamtx(), reason=rtsp.MISSING)
@@ -76,7 +77,7 @@ def feeds(caplog, monkeypatch):
             return stack.enter_context(closing(feed))
 
         yield open_one
-    assert not any("Z" in record.getMessage() for record in caplog.get_records("call"))
+    assert not any(SECRET in record.getMessage() for record in caplog.get_records("call"))
 
 
 def take(feed, number=1):
@@ -99,7 +100,7 @@ def refusal_of(feed):
     with pytest.raises(InputError) as refusal:
         feed.take(PATIENCE)
     assert feed.status.state == "ended"
-    assert "Z" not in "".join(traceback.format_exception(refusal.value))
+    assert SECRET not in "".join(traceback.format_exception(refusal.value))
     return str(refusal.value)
 
 
@@ -216,12 +217,12 @@ def test_damaged_packets_are_counted_and_passed_over(server, feeds, clip):
 def test_each_fault_at_the_start_has_its_own_message(server, feeds, clip):
     with Publisher(clip, server.url()):
         attempts = {
-            f"{server.url()} refused the user or password": feeds(server.url(login="me:Z%40Z")),
+            f"{server.url()} refused the user or password": feeds(server.url(login=LOGIN + "x")),
             "needs a user and a password": feeds(server.url()),
-            "check the path": feeds(server.url("other?token=Z", LOGIN)),
-            "too long": feeds(server.url(login="me:" + "Z/" * 40)),
+            "check the path": feeds(server.url(f"other?token={SECRET}", LOGIN)),
+            "too long": feeds(server.url(login="me:" + f"{SECRET}/" * 40)),
             "not supported, only rtsp": feeds(server.url(login=LOGIN).replace("rtsp", "rtps")),
-            "expected a URL like": feeds("rtsp://me:Z"),
+            "expected a URL like": feeds(f"rtsp://me:{SECRET}"),
         }
         for message, feed in attempts.items():
             assert message in refusal_of(feed)
@@ -289,7 +290,7 @@ def test_ffmpegs_own_log_does_not_get_the_password(server, feeds, clip, caplog):
     with Publisher(clip, server.url()):
         av.logging.set_level(av.logging.TRACE)
         try:
-            refusal_of(feeds(server.url("other?token=Z", LOGIN)))
+            refusal_of(feeds(server.url(f"other?token={SECRET}", LOGIN)))
         finally:
             av.logging.set_level(None)
     assert "404" in caplog.text
@@ -322,8 +323,10 @@ def web_server(answer, tls=None):
             context.load_cert_chain(tls[1], tls[0])
             server.socket = context.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        yield f"{'https' if tls else 'http'}://127.0.0.1:{server.server_port}/video"
-        server.shutdown()
+        try:
+            yield f"{'https' if tls else 'http'}://127.0.0.1:{server.server_port}/video"
+        finally:  # or its thread would go on polling a descriptor that later tests reuse
+            server.shutdown()
 
 
 def mjpeg_camera(sizes, interval):
