@@ -26,6 +26,7 @@ from masktrail.crops import (
 )
 from masktrail.errors import InputError
 from masktrail.masks.candidate import EVEN_ODDS, Candidate
+from masktrail.masks.exposure import exposed
 from masktrail.masks.propagator import Search
 from masktrail.masks.taken import Taken
 from masktrail.models.folder import weights_digest
@@ -123,7 +124,9 @@ class CropStm:
 
     def segment(self, image: Image, boxes: Floats, sizes: Ints) -> list[Candidate]:
         batches = self._batches(image, boxes, sizes)
-        inputs = ({"crops": batch.crops, "priors": _filled(batch)[:, None]} for batch in batches)
+        inputs = (
+            {"crops": exposed(batch.crops), "priors": _filled(batch)[:, None]} for batch in batches
+        )
         candidates = []
         for batch, found in zip(batches, self._run(self._segment, inputs), strict=True):
             confidences = np.sqrt(found["quality"])
@@ -137,7 +140,9 @@ class CropStm:
         # appearance, and the quality head takes any hard-edged mask for perfect.
         candidates = self.segment(image, boxes, sizes)
         batches = self._batches(image, boxes, sizes)
-        inputs = [{"crops": batch.crops, "priors": _priors(batch, masks)} for batch in batches]
+        inputs = [
+            {"crops": exposed(batch.crops), "priors": _priors(batch, masks)} for batch in batches
+        ]
         results = self._memorise_many.run_all(inputs)
         for batch, given, found in zip(batches, inputs, results, strict=True):
             for index, place in enumerate(batch.which.tolist()):
@@ -153,7 +158,9 @@ class CropStm:
 
     def memorise(self, crop: Array, mask: Bools, place: Floats) -> Floats:
         priors = mask[None, None].view(np.uint8)
-        entry: Floats = self._memorise.run({"crops": crop[None], "priors": priors})["entry"][0]
+        entry: Floats = self._memorise.run({"crops": exposed(crop[None]), "priors": priors})[
+            "entry"
+        ][0]
         return entry
 
     def point_at(self, image: Image, points: Floats, on_object: Bools) -> Bools:
@@ -163,7 +170,7 @@ class CropStm:
         patch = Patch.around(mask)
         (batch,) = self._batches(image, patch.box[None], np.array([size]))
         priors = _priors(batch, [patch])
-        found = self._memorise.run({"crops": batch.crops, "priors": priors})
+        found = self._memorise.run({"crops": exposed(batch.crops), "priors": priors})
         found["logits"] = priors - np.float32(0.5)
         (rough,) = _candidates("detected", image, batch, batch.boxes, np.ones(1), found)
         return Taken.of(rough, patch)
@@ -215,7 +222,7 @@ class CropStm:
             pixels = cut(patch.mask.view(np.uint8), window, (size, size), cv2.INTER_NEAREST)
             priors[index, _OWN if row == rows[index] else _OTHERS] |= pixels
         memory = search.bank.read(rows, self.entry_shape(size)[0])
-        return {"crops": batch.crops, "priors": priors, "memory": memory}
+        return {"crops": exposed(batch.crops), "priors": priors, "memory": memory}
 
 
 def _nearest(side: int, size: int) -> Ints:
