@@ -17,7 +17,7 @@ _AROUND = np.ones((3, 3), np.uint8)
 _MOST_GROWTH = 0.1
 _NOISE = 5.0  # grey levels
 _UNSET: Any = None
-_NOTHING = np.zeros(0, np.float32)
+NOTHING: Array = np.zeros(0, np.float32)
 
 
 class Flowed(Candidate):
@@ -83,8 +83,8 @@ class Flow:
             box=_moved(source.track_box + shift, window, flow, mask),
             confidence=source.confidence,
             quality=source.quality,
-            entry=_NOTHING,
-            verdict=_NOTHING,
+            entry=NOTHING,
+            verdict=NOTHING,
         )
 
 

@@ -12,6 +12,7 @@ from masktrail.backends.base import Backend
 from masktrail.boxes import box_iou
 from masktrail.crops import cut, to_window
 from masktrail.masks.candidate import Candidate
+from masktrail.masks.held import Held
 from masktrail.masks.settings import Selection
 from masktrail.models.store import load_graph
 
@@ -53,7 +54,7 @@ def blended(pair: Pair) -> Candidate:
     They err in different places: one has no memory, and the other no fresh box.
     """
     detected, propagated = pair.detected, pair.propagated
-    if detected.patch.iou(propagated.patch) < _SAME_OBJECT_IOU:
+    if isinstance(propagated, Held) or detected.patch.iou(propagated.patch) < _SAME_OBJECT_IOU:
         return detected
     part = to_window(detected.window, propagated.window) * len(propagated.claims)
     other = cut(propagated.claims, part, (len(detected.claims),) * 2)

@@ -16,6 +16,8 @@ class MaskSettings(Section):
     """Crop pixels in a frame. Past it, the objects lose detail."""
     flow_tolerance: float = Field(0.15, ge=0, le=1)
     """The error up to which optical flow moves a mask in the network's place; 0 for never."""
+    hold_for: float = Field(0.038, ge=0, le=0.2)
+    """Seconds that a calm mask only moves with its track; 0 for never. It needs optical flow on."""
     search_gap: float = Field(0.1, ge=0)
     """Seconds between two looks for a lost object."""
     selection: Selection = "blend"

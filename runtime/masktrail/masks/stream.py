@@ -14,6 +14,7 @@ from masktrail.masks.budget import CropBudget
 from masktrail.masks.candidate import Candidate
 from masktrail.masks.evidence import gather_cues
 from masktrail.masks.flow import Flowed
+from masktrail.masks.held import Held
 from masktrail.masks.memory import Memory
 from masktrail.masks.prompts import Prompt, Prompts
 from masktrail.masks.propagator import Propagator, Search
@@ -78,10 +79,11 @@ class MaskStream:
         tracks, rows = self._tracks, self._searched()
         sizes = self.budget.for_tracks(rows, tracks.boxes[rows], self._memory.sizes[rows])
         self._memory.resize(rows, sizes)
-        flowed = self._shortcuts.flowed(image, rows, keyframe)
-        found = self._found(image, self._shortcuts.due(rows, flowed)) | flowed
+        spared = self._shortcuts.spared(image, rows, keyframe, self._last_boxes, self.shown)
+        found = self._found(image, self._shortcuts.due(rows, spared)) | spared
         found = dict(sorted(found.items()))
-        self._note_unrest(found)
+        seen = [row for row in found if not isinstance(found[row], Held)]
+        self._note_unrest({row: found[row] for row in seen})
         for row, prompt in self._prompts.take(image).items():
             if row in found:
                 found[row] = prompt.candidate(image, self._propagator)
@@ -92,9 +94,8 @@ class MaskStream:
         for row, patch in self.shown.items():
             # A mask that another object has mostly won was on that object, or is behind it.
             found[row].confidence *= (patch.area / max(found[row].patch.area, 1)) ** 0.5
-        boxes = np.array([item.box for item in found.values()]).reshape(-1, 4)
-        confidences = np.array([item.confidence for item in found.values()])
-        return np.array(list(found), np.int64), boxes, confidences
+        boxes = np.array([found[row].box for row in seen]).reshape(-1, 4)
+        return np.array(seen, np.int64), boxes, np.array([found[row].confidence for row in seen])
 
     def segment(self, image: Image, detections: Detections) -> tuple[Detections, list[Candidate]]:
         """The detections that are no duplicates, and their masks. Any thread may call it."""
