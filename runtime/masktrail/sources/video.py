@@ -9,6 +9,7 @@ from pathlib import Path
 import av
 from av.container import InputContainer
 
+from masktrail.cores import usable_cores
 from masktrail.errors import InputError
 from masktrail.frame import Frame
 from masktrail.limits import FRAME_LIMIT, check_frame_size
@@ -30,6 +31,7 @@ logger = logging.getLogger(__name__)
 
 MP4_ENDINGS = ".mp4", ".m4v", ".mov"
 FASTEST_RATE = 500
+_FULL_HD = 1920 * 1088  # pixels
 
 
 def open_video(path: Path, frame_rate: float) -> Source:
@@ -84,7 +86,11 @@ def _read(path: Path, frame_rate: float) -> Generator[Frame]:
     width = height = None
     container, stream = _open(path)
     with container:
-        stream.codec_context.thread_type = "AUTO"
+        decoder = stream.codec_context
+        decoder.thread_type = "AUTO"
+        # On two cores, more threads would mostly take turns from the tracker's.
+        if usable_cores() <= 2 and decoder.width * decoder.height <= _FULL_HD:
+            decoder.thread_count = 1
         for index, picture in enumerate(_decode(path, container, stream, frame_rate)):
             # A stream that changes its size midway is scaled to its first, as players do.
             width, height = width or picture.width, height or picture.height
