@@ -12,6 +12,7 @@ import threading
 import time
 import traceback
 from contextlib import ExitStack, closing, contextmanager, suppress
+from fractions import Fraction
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import count, pairwise
 from pathlib import Path
@@ -39,7 +40,9 @@ RATE = 50
 needs_server = pytest.mark.skipif(not rtsp.has_mediamtx(), reason=rtsp.MISSING)
 
 
-def write_clip(path, codec="libx264", size=(96, 128), rate=RATE, keyframe_every=10, b_frames=0):
+def write_clip(
+    path, codec="libx264", size=(96, 128), rate=RATE, keyframe_every=10, b_frames=0, pixel_aspect=1
+):
     """20 frames of noise, so that each takes several RTP packets."""
     options = {"g": str(keyframe_every), "bf": str(b_frames), "preset": "superfast", "crf": "20"}
     options["x265-params"] = "log-level=none:pools=none:open-gop=0"
@@ -47,6 +50,7 @@ def write_clip(path, codec="libx264", size=(96, 128), rate=RATE, keyframe_every=
     with av.open(path, "w") as container:
         stream = container.add_stream(codec, rate, options | {"huffman": "default"}, pix_fmt=layout)
         stream.codec_context.height, stream.codec_context.width = size
+        stream.codec_context.sample_aspect_ratio = Fraction(pixel_aspect)
         for image in noise(20, *size):
             container.mux(stream.encode(av.VideoFrame.from_ndarray(image, "bgr24")))
         container.mux(stream.encode())
@@ -230,6 +234,15 @@ def test_each_fault_at_the_start_has_its_own_message(server, feeds, clip):
     assert "timed out" in refusal_of(feeds(server.url(login=LOGIN), frozen_after=0.1, timeout=0.1))
     server.stop()
     assert "refused the connection" in refusal_of(feeds(server.url(login=LOGIN)))
+
+
+@needs_server
+def test_a_stream_tells_the_shape_of_its_pixels(tmp_path, server, feeds, clip):
+    wide = write_clip(tmp_path / "wide.mp4", pixel_aspect=2)
+    with Publisher(wide, server.url()):
+        assert take(feeds(server.url(login=LOGIN)))[0].pixel_aspect == 2
+    assert take(feeds(wide, replay=True))[0].pixel_aspect == 2
+    assert take(feeds(clip, replay=True))[0].pixel_aspect == 1
 
 
 @needs_server

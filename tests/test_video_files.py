@@ -227,6 +227,7 @@ def test_the_saved_video_keeps_the_shape_of_wide_pixels(tmp_path, is_turned):
     saved = save_video(source, tmp_path / "saved.mp4")
     expected = ((96, 64), (192, 64)) if is_turned else ((64, 96), (64, 192))
     assert (source.size, saved.size) == expected
+    assert {frame.pixel_aspect for frame in source} == {0.5 if is_turned else 2}
 
 
 @pytest.mark.parametrize("ending", [".mp4", ".mkv", ".webm"])

@@ -16,3 +16,4 @@ class Frame:
     utc: float | None = None  # of a live frame: when it arrived, as `time.time` counts
     arrived: float | None = None  # the same moment, as `time.monotonic` counts
     glance: Glance | None = None  # a tracker takes it when it accepts an image
+    pixel_aspect: float = 1.0  # a pixel's width over its height, as players show it

@@ -15,6 +15,7 @@ from masktrail.checks import checked_box, checked_image, checked_mask
 from masktrail.class_names import UNNAMED, ClassNames
 from masktrail.config import ConfigChoice, Labels, load_config
 from masktrail.detections import Detections
+from masktrail.detectors.stretched import detect_as_shown
 from masktrail.errors import InputError
 from masktrail.frame import Frame
 from masktrail.given import GivenDetections, read_given
@@ -272,7 +273,9 @@ class Tracker:
         if given is not None:
             return lambda: given
         if is_keyframe and detector and frame.image is not None:
-            return self._worker.submit(detector.detect, frame.image).result
+            return self._worker.submit(
+                detect_as_shown, detector, frame.image, frame.pixel_aspect
+            ).result
         return None
 
     def _sift(self, detections: Detections, known: Floats, image: Image | None) -> Detections:

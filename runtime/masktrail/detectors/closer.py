@@ -24,26 +24,31 @@ class CloserLook:
     """Any detector, with a second pass on an enlarged window."""
 
     def __init__(self, detector: Detector) -> None:
-        self._detector = detector
+        self.detector = detector
         self.labels, self.spacing = detector.labels, detector.spacing
 
     def detect(self, image: Image) -> Detections:
-        first = self._detector.detect(image)
+        first = self.detector.detect(image)
         size = np.array(image.shape[1::-1])
         window = choose_window(first, size)
         if window is None:
             return first
         x1, y1, x2, y2 = window.tolist()
-        second = self._detector.detect(np.ascontiguousarray(image[y1:y2, x1:x2]))
+        second = self.detector.detect(np.ascontiguousarray(image[y1:y2, x1:x2]))
         return merged(first, _moved(second, x1, y1), window, size)
 
 
 def with_time_to_spare(detector: Detector, settings: DetectorSettings) -> Detector:
     """What to run in place of the detector that these settings opened, when there is time."""
     # A camera's own detector has learnt its objects at one size only.
-    if settings.closer != "auto" or isinstance(detector, HlrNetDetector):
+    if settings.closer != "auto" or is_cameras_own(detector):
         return detector
     return CloserLook(detector)
+
+
+def is_cameras_own(detector: Detector) -> bool:
+    inner = detector.detector if isinstance(detector, CloserLook) else detector
+    return isinstance(inner, HlrNetDetector)
 
 
 def choose_window(found: Detections, size: Ints) -> Ints | None:

@@ -8,6 +8,7 @@ import numpy as np
 from masktrail.arrays import Image
 from masktrail.config import Config
 from masktrail.detectors.closer import with_time_to_spare
+from masktrail.detectors.stretched import detect_as_shown
 from masktrail.frame import Frame
 from masktrail.live.carry import carried, masks_then
 from masktrail.live.governor import Governor
@@ -92,5 +93,6 @@ class LiveTracker(Tracker):
         assert image is not None and detector is not None and masks is not None
         if self.governor.has_time_to_spare:
             detector = with_time_to_spare(detector, self.config.detector)
-        detections = self._sift(detector.detect(image), scene.boxes, image)
+        detections = detect_as_shown(detector, image, scene.frame.pixel_aspect)
+        detections = self._sift(detections, scene.boxes, image)
         return Sighting(scene, *masks.segment(image, detections))

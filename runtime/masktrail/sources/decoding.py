@@ -1,5 +1,6 @@
 """From packets to BGR images: what files and live streams have in common."""
 
+from fractions import Fraction
 from typing import Any, TypeAlias, cast
 
 import av
@@ -62,13 +63,20 @@ class Converter:
 
     def __init__(self) -> None:
         self._reformatter = VideoReformatter()
-        self.orientation: Orientation | None = None  # the first picture's: later ones may not say
+        self._orientation: Orientation | None = None
+
+    def pixel_aspect(self, stream: av.VideoStream, picture: av.VideoFrame) -> Fraction:
+        """Of the upright image. One near 1 comes from rounding, and an extreme one is a fault."""
+        ratio = stream.sample_aspect_ratio or stream.codec_context.sample_aspect_ratio
+        aspect = Fraction(ratio.numerator, ratio.denominator) if ratio else Fraction(1)
+        if not 1.01 < max(aspect, 1 / aspect) <= 4:
+            return Fraction(1)
+        return 1 / aspect if self._orientation_of(picture).transposed else aspect
 
     def to_image(
         self, picture: av.VideoFrame, width: int | None = None, height: int | None = None
     ) -> Image:
         """BGR as a player shows it, scaled to the size if one is given, then turned upright."""
-        self.orientation = self.orientation or Orientation.of(picture)
         if picture.colorspace not in MATRICES:
             picture.colorspace = UNTAGGED
         converted = self._reformatter.reformat(picture, width, height, "bgr24", threads=1)
@@ -79,7 +87,12 @@ class Converter:
             _keep_top_field(image)
         if picture.color_trc in HDR_CURVES:
             image = tone_mapped(image, picture.color_trc, picture.color_primaries)
-        return self.orientation.apply(image)
+        return self._orientation_of(picture).apply(image)
+
+    def _orientation_of(self, picture: av.VideoFrame) -> Orientation:
+        """The first picture's holds for all: later ones may not say."""
+        self._orientation = self._orientation or Orientation.of(picture)
+        return self._orientation
 
 
 def _keep_top_field(image: Image) -> None:

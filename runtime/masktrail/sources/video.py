@@ -3,7 +3,6 @@
 import logging
 import math
 from collections.abc import Generator, Iterator
-from fractions import Fraction
 from pathlib import Path
 
 import av
@@ -42,15 +41,15 @@ def open_video(path: Path, frame_rate: float) -> Source:
         # An edit list may leave out frames that are counted, and sound may outlast the pictures.
         counts = stream.frames, round(_stated_seconds(container, stream) * frame_rate)
         length = min(filter(None, counts), default=None)
-        aspect = _pixel_aspect(stream)
         first = next(_decode(path, container, stream, frame_rate))
+        aspect = Converter().pixel_aspect(stream, first)
     check_frame_size(first.width, first.height, path)
     size = first.height, first.width
     if Orientation.of(first).transposed:
-        size, aspect = (first.width, first.height), 1 / aspect
+        size = first.width, first.height
 
     def read() -> Iterator[Frame]:
-        return prefetched(_read(path, frame_rate))
+        return prefetched(_read(path, frame_rate, float(aspect)))
 
     return Source(frame_rate, length, size, (path,), read, pixel_aspect=aspect)
 
@@ -80,7 +79,7 @@ def _explain(error: av.FFmpegError, path: Path) -> str:
     return str(error.strerror)
 
 
-def _read(path: Path, frame_rate: float) -> Generator[Frame]:
+def _read(path: Path, frame_rate: float, pixel_aspect: float) -> Generator[Frame]:
     clock = Clock(frame_rate)
     converter = Converter()
     width = height = None
@@ -95,7 +94,8 @@ def _read(path: Path, frame_rate: float) -> Generator[Frame]:
             # A stream that changes its size midway is scaled to its first, as players do.
             width, height = width or picture.width, height or picture.height
             image = converter.to_image(picture, width, height)
-            yield Frame(index, clock.time_of(_stamp(container, picture)), image)
+            time = clock.time_of(_stamp(container, picture))
+            yield Frame(index, time, image, pixel_aspect=pixel_aspect)
 
 
 def _stamp(container: InputContainer, picture: av.VideoFrame) -> float | None:
@@ -142,13 +142,6 @@ def _packets(container: InputContainer) -> Iterator[Packet]:
         yield from container.demux()
     except av.FFmpegError as error:
         logger.warning("can't read the rest of %s: %s", container.name, error.strerror)
-
-
-def _pixel_aspect(stream: av.VideoStream) -> Fraction:
-    """A ratio near 1 comes from rounding a scaled video's size, and an extreme one is a fault."""
-    ratio = stream.sample_aspect_ratio
-    aspect = Fraction(ratio.numerator, ratio.denominator) if ratio else Fraction(1)
-    return aspect if 1.01 < max(aspect, 1 / aspect) <= 4 else Fraction(1)
 
 
 def _stated_rate(container: InputContainer, stream: av.VideoStream) -> float:

@@ -107,7 +107,8 @@ class Capture:
             stamp = picture.time if is_stamped else None
             if connection.paced:
                 stamp = file_clock.time_of(stamp)
-            connection.deliver(Shot(stamp, partial(_develop, converter, picture)))
+            aspect = float(converter.pixel_aspect(self.stream, picture))
+            connection.deliver(Shot(stamp, partial(_develop, converter, picture), None, aspect))
 
     def _pictures(
         self, connection: Connection, packets: Iterable[Packet]

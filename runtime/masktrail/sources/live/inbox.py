@@ -26,6 +26,7 @@ class Shot:
     stamp: float | None  # seconds on the sender's clock
     develop: Callable[[], Image | None]
     detections: Detections | None = None
+    pixel_aspect: float = 1.0
 
 
 class Inbox:
@@ -63,7 +64,7 @@ class Inbox:
         if image is None and shot.detections is None:
             self.count_damage()
             return None
-        return replace(frame, image=image)
+        return replace(frame, image=image, pixel_aspect=shot.pixel_aspect)
 
     def put(self, shot: Shot, *, first: bool, exact: bool) -> None:
         """`first` of its connection; with an `exact` stamp if it comes from a file."""

@@ -24,4 +24,4 @@ def read_replay(open_file: Callable[[], Source], loop: bool, connection: Connect
 
 
 def _shot(frame: Frame, stamp: float) -> Shot:
-    return Shot(stamp, lambda: frame.image, frame.detections)
+    return Shot(stamp, lambda: frame.image, frame.detections, frame.pixel_aspect)
