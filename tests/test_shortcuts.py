@@ -110,6 +110,13 @@ def test_a_hidden_object_is_seldom_looked_for_and_still_found(parts):
     assert results[-1].ids.tolist() == [1]
 
 
+def test_a_hidden_object_is_found_when_times_stand_still(parts):
+    tracker = counting(parts)[0]
+    tracker.step(ball_frame(100)[0], 0, [ball_row(100)])
+    assert not len(tracker.step(background(), 0))
+    assert tracker.step(ball_frame(100)[0], 0).ids.tolist() == [1]
+
+
 def test_no_mask_stays_after_a_cut(demo_frames):
     with Tracker(classes=["person"]) as tracker:
         before = [tracker.step(frame) for frame in demo_frames[:2]][-1]

@@ -35,7 +35,7 @@ from masktrail.tracking.camera import camera_motion
 from masktrail.tracking.keyframes import Schedule, worth_a_look
 from masktrail.tracking.tracks import Tracks
 
-_MOST_AHEAD = 12  # frames
+_MOST_AHEAD = 9  # frames
 
 Answer = Callable[[], Detections]  # waits for a keyframe's detections
 

@@ -73,6 +73,7 @@ class Shortcuts:
         """Those that the network has to look for now."""
         tracks, time = self._tracks, self._time
         due = tracks.visible | tracks.manual | (time - self._looked_at >= self._settings.search_gap)
+        due |= time == self._last_frame_at  # a caller's times may stand still
         due[list(spared)] = False
         rows = np.compress(due[rows], rows)
         self._looked_at[rows] = time
