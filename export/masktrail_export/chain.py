@@ -7,6 +7,7 @@ from masktrail.errors import InputError
 from masktrail_export.association.export import export_association
 from masktrail_export.association.training import train_association
 from masktrail_export.data.corpus import Corpus, load_footage
+from masktrail_export.data.footage import HELD_OUT_FROM, held_out_from, length_and_rate
 from masktrail_export.data.labelling import label_data
 from masktrail_export.device import best_device
 from masktrail_export.selector.training import export_selector, train_selector
@@ -15,12 +16,14 @@ from masktrail_export.stm.export import export_stm
 from masktrail_export.stm.thinning import train_thin
 from masktrail_export.stm.training import train_stm
 
+_VIDEOS = ("davis/train/*/video.mp4", "clips/*.mp4", "mot-train/*/video.mp4")
 _APPEARANCE_SHARE, _THIN_SHARE = 0.1, 0.2  # of the STM's time
 
 
 def train_all(data: Path, work: Path, minutes: float, start: Path | None) -> Path:
     """Give the folder of exported models."""
     models = work / "models"
+    _check_held_out(data)
 
     @cache
     def corpus() -> Corpus:
@@ -40,6 +43,17 @@ def train_all(data: Path, work: Path, minutes: float, start: Path | None) -> Pat
     train_selector(data, work, models)
     export_selector(work, models / "selector")
     return models
+
+
+def _check_held_out(data: Path) -> None:
+    """Now, since the last stage would miss them only after hours."""
+    videos = (video for pattern in _VIDEOS for video in data.glob(pattern))
+    if not any(held_out_from(path.relative_to(data)) < length_and_rate(path)[0] for path in videos):
+        names = ", ".join(name for name, first in HELD_OUT_FROM.items() if not first)
+        raise InputError(
+            f"Selector Net needs a video that the STM never sees, and {data} has none: "
+            f"give one in davis/train/ or clips/ one of the names {names}"
+        )
 
 
 def export_all(data: Path, work: Path, out: Path) -> None:

@@ -38,8 +38,7 @@ class Footage:
 
     @property
     def held_out(self) -> bool:
-        names = (Path(part).stem for part in Path(self.source).parts)
-        return any(self.frames[0] >= HELD_OUT_FROM.get(name, math.inf) for name in names)
+        return self.frames[0] >= held_out_from(Path(self.source))
 
     def images(self, data: Path) -> list[Image]:
         height, width = self.ids.shape[1:]
@@ -60,6 +59,11 @@ class Footage:
         with np.load(path) as saved:
             plain = {name: saved[name].tolist() for name in ("kind", "source", "frames", "things")}
             return cls(**plain, ids=saved["ids"], boxes=saved.get("boxes"))
+
+
+def held_out_from(source: Path) -> float:
+    """The first frame that the STM must not see, of a source relative to the data folder."""
+    return min(HELD_OUT_FROM.get(Path(part).stem, math.inf) for part in source.parts)
 
 
 def read_frames(path: Path, numbers: Sequence[int]) -> list[Image]:
