@@ -9,6 +9,8 @@ import pytest
 from masktrail import Tracker
 from masktrail.boxes import box_iou
 from masktrail.detections import Detections
+from masktrail.detectors.closer import CloserLook
+from masktrail.detectors.hlrnet import HlrNetDetector
 from masktrail.detectors.stretched import detect_as_shown
 from masktrail.frame import Frame
 from masktrail.patch import NO_MASK, Patch
@@ -45,3 +47,18 @@ def test_a_detectors_boxes_and_masks_come_back_in_stored_pixels(aspect):
     assert found.boxes[0] == pytest.approx(Patch.around(true).box, abs=1.5)
     assert iou(mask, true) > 0.97
     assert not found.masks[1].area
+
+
+@pytest.mark.parametrize("wrap", [lambda detector: detector, CloserLook])
+def test_a_cameras_own_detector_sees_the_stored_pixels(wrap):
+    class Watching(HlrNetDetector):
+        def __init__(self):
+            self.labels, self.spacing, self.shapes = ["person"], 3, []
+
+        def detect(self, image):
+            self.shapes.append(image.shape)
+            return Detections.from_rows([])
+
+    detector = Watching()
+    detect_as_shown(wrap(detector), np.zeros((40, 30, 3), np.uint8), 2)
+    assert detector.shapes == [(40, 30, 3)]
